@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from .tables import Array
 
 
-class ShapTrees(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ShapTrees:
     """Host arrays. Features and players, which are input columns, count only those that some split uses."""
 
     n_outputs: int
@@ -33,3 +37,7 @@ class ShapTrees(NamedTuple):
     sets: Array
     points: Array
     weights: Array
+    cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # for backends
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}

@@ -80,7 +80,7 @@ class Schema:
         """The names by which columns are looked up."""
         return [c.name for c in self.columns] if self.named else self.names
 
-    @property
+    @functools.cached_property
     def names(self) -> list[str]:
         """The columns' names as text; x0, x1, ... for an array."""
         return [str(c.name) if self.named else f"x{i}" for i, c in enumerate(self.columns)]

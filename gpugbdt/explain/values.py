@@ -10,7 +10,7 @@ import numpy as np
 from ..backends.devices import choose_backend
 from ..backends.protocol import Backend
 from ..backends.tables import Array
-from ..data.arrays import gpu_of
+from ..data.arrays import as_float64, gpu_of
 from ..data.inputs import open_table
 from ..data.matching import find_columns
 from ..data.schema import Schema
@@ -35,18 +35,20 @@ def explain(
     home = choose_backend("portable") if gpu is None else choose_backend("cuda", input_gpu=gpu)
     with home.session():
         values = home.xp.zeros((n_rows, *[len(schema.columns)] * (1 + pairs), forest.n_outputs))
-        base = home.asarray(np.tile(plan.expected, (n_rows, 1)))
+        base = home.asarray(plan.expected[None].repeat(n_rows, 0))
         data = _input_values(X, schema)
-        players = [home.asarray(index) for index in np.ix_(*[plan.columns] * (1 + pairs))]
-    every_column = len(plan.columns) == len(schema.columns)
+        players: tuple[Any, ...] = ()  # where the values of the columns that the trees use belong
+        if len(plan.columns) < len(schema.columns):
+            columns = home.asarray(plan.columns)
+            players = (columns[:, None], columns) if pairs else (columns,)
     with backend.session():
         for rows, block in _blocks(backend, plan, source, pairs):
             block = backend.to_host(block) if gpu is None else block
             with home.session():
-                values[rows if every_column else (rows, *players)] = home.asarray(block)
+                values[rows, *players] = home.asarray(block)
     if forest.n_outputs == 1:
-        return Explanation(values[..., 0], base[:, 0], data, schema.names)
-    return Explanation(values, base, data, schema.names, outputs)
+        return Explanation(values[..., 0], base[:, 0], data, list(schema.names))
+    return Explanation(values, base, data, list(schema.names), outputs)
 
 
 def _blocks(backend: Backend, plan: Plan, source: Source, pairs: bool) -> Iterator[tuple[slice, Array]]:
@@ -62,7 +64,7 @@ def _blocks(backend: Backend, plan: Plan, source: Source, pairs: bool) -> Iterat
     for first in range(0, source.shape[0], step):
         rows = slice(first, min(first + step, source.shape[0]))
         block: Array = source.read(backend, rows, plan.features)
-        features = backend.elementwise(_AS_FLOAT64, block.T)[0]
+        features = as_float64(block.T) if xp is np else backend.elementwise(_AS_FLOAT64, block.T)[0]
         sums = xp.permute_dims(backend.shap_sums(trees, features, pairs), (3, 1, 2, 0))
         if not pairs:
             yield rows, xp.astype(sums[:, 0, :, :], xp.float64) * unit
@@ -77,11 +79,12 @@ def _blocks(backend: Backend, plan: Plan, source: Source, pairs: bool) -> Iterat
 def _input_values(X: Any, schema: Schema) -> Any:
     """A copy of the model's columns of `X`, as `Explanation.data`."""
     table = open_table(X)
-    xp, places = table.module, list(find_columns(table, schema, "the model"))
+    xp, places = table.module, find_columns(table, schema, "the model")
     if table.dense is not None and not isinstance(table.dense, np.ma.MaskedArray):
-        return table.dense[:, places].astype(np.float64, copy=False)
+        in_order = isinstance(places, range)
+        return (table.dense if in_order else table.dense[:, places]).astype(np.float64, copy=in_order)
     if table.in_sparse is not None and table.in_sparse.all():
-        return table.sparse.toarray()[:, places].astype(np.float64, copy=False)
+        return table.sparse.toarray()[:, list(places)].astype(np.float64, copy=False)
     vectors = [table.vector(place) for place in places]
     numeric = all(vector.kind == "number" for vector in vectors)
     data = xp.empty((table.shape[0], len(places)), np.float64 if numeric else object)

@@ -90,6 +90,14 @@ def test_every_device_gives_the_same_bits(device, shape, interactions):
     np.testing.assert_array_equal(ours.values, reference.values, strict=True)
 
 
+@pytest.mark.parametrize("interactions", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 1), (2, 2)])
+def test_a_few_rows_get_the_same_bits_as_many(shape, interactions):
+    model, X = estimator_of(random_forest(1, *shape)), random_rows(1, 39)
+    few = [model.explain(rows, interactions=interactions).values for rows in np.array_split(X, 26)]
+    np.testing.assert_array_equal(np.concatenate(few), model.explain(X, interactions=interactions).values)
+
+
 def test_threads_and_blocks_do_not_change_a_bit(monkeypatch):
     model, X = estimator_of(random_forest(2)), random_rows(2, 300)
     whole = model.set_params(n_jobs=3).explain(X, interactions=True).values
@@ -135,6 +143,7 @@ def test_a_path_of_100_columns_still_adds_up(device):
     model = gpugbdt.from_xgboost(theirs.fit(X, np.arange(100.0)), device=device)
     assert len(model.forest_.levels()) > 90
     explanation = model.explain(X[::40])
+    np.testing.assert_array_equal(model.explain(X[:1]).values, explanation.values[:1])
     np.testing.assert_allclose(
         explanation.values.sum(axis=1) + explanation.base_values, model.predict(X[::40]), atol=1e-7
     )
@@ -176,6 +185,13 @@ def test_lone_leaves_explain_nothing(device):
     explanation = model.explain(random_rows(0, 3), interactions=True)
     np.testing.assert_array_equal(explanation.values, np.zeros((3, 5, 5)), strict=True)
     np.testing.assert_allclose(explanation.base_values, model.predict(random_rows(0, 3)))
+
+
+def test_unused_columns_get_nothing(device):
+    X, y = make_table(100)
+    X[:, [1, 4]] = 0
+    model = gpugbdt.GBDTRegressor(n_estimators=2, max_depth=3).fit(X, y).set_params(device=device)
+    assert_is_shapley(model, X[:2], X[:2])
 
 
 def test_needs_a_fitted_model():

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from ...formulas.shapley import add_credit, ascend, descend, known_and_rate, way_and_lean
 from ...formulas.splits import goes_left, in_set
@@ -28,7 +27,7 @@ _THREADS = 128
 def shap_sums(backend: CudaBackend, trees: ShapTrees, features: Array, pairs: bool) -> Array:
     xp, n_rows, width = backend.xp, features.shape[1], trees.value.shape[1]
     sums = xp.zeros((trees.n_outputs, 1 + pairs * trees.n_players, trees.n_players, n_rows), dtype=xp.int64)
-    on_device = ShapTrees._make(backend.asarray(f) if isinstance(f, np.ndarray) else f for f in trees)
+    on_device = replace(trees, **{name: backend.asarray(array) for name, array in trees.arrays().items()})
     kernels = backend.load(SHAPLEY, LEVELS=max(16, 1 << trees.depth.bit_length()), PAIRS=int(pairs))
     # Few rows still fill the GPU, since the trees are shared out too.
     along_rows = backend.blocks(n_rows, _THREADS)
