@@ -7,9 +7,9 @@ from .estimators.classifier import GBDTClassifier
 from .estimators.forests import RandomForestClassifier, RandomForestRegressor
 from .estimators.importing import from_lightgbm, from_sklearn, from_xgboost
 from .estimators.intervals import GBDTIntervalRegressor
+from .estimators.loading import load
 from .estimators.ranker import GBDTRanker
 from .estimators.regressor import GBDTRegressor
-from .estimators.storage import load
 from .explain.explanation import Explanation
 
 __all__ = [

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..backends.shards import Shards
 from .arrays import on_host
-from .inputs import Table, open_table
+from .inputs import open_table
+from .table import Table
 from .vectors import Vector
 
 _SAME_ROWS = (

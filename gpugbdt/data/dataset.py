@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from ..backends.protocol import Backend
 from .batches import Batches, Given, Stream, Whole
-from .inputs import Table, open_table
+from .inputs import open_table
 from .preparation import Prepared, Settings, read_sets
+from .table import Table
 
 
 class _Binned(NamedTuple):

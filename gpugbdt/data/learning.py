@@ -11,18 +11,18 @@ import numpy as np
 from ..backends.protocol import Backend
 from ..backends.tables import MAX_BINS
 from .arrays import moved
-from .inputs import Table
+from .features import looked_up, row_codes, table_source, usable
 from .levels import learn_levels
-from .matching import chosen_columns, describe_values, find_columns
+from .matching import chosen_columns, find_columns
+from .pieces import Piece, Pieces
 from .quantities import choose_anchors, may_merge
-from .rows import Piece, Pieces
 from .schema import Column, Schema
 from .sources import Source
 from .statistics import FOLDS, MAX_STATISTICS, Outcomes, Statistics, folds, target_statistics
 from .surveys import Outline, count_integers, survey_columns
+from .table import Table
 from .table_edges import is_sampled, sample_rows
-from .tables import looked_up, row_codes, table_source, usable
-from .vectors import Vector
+from .vectors import Vector, describe_values
 
 # Trees split on sets of levels while there are few, or each has many rows. Otherwise such splits overfit.
 FEW_LEVELS = 32
@@ -64,7 +64,7 @@ def learn_schema(
     for place, (statistics, _) in fitted.items():
         columns[place] = replace(columns[place], statistics=statistics.whole)
     schema = Schema(tuple(columns))
-    return schema, features(pieces, schema, None, fitted)
+    return schema, piece_features(pieces, schema, None, fitted)
 
 
 def reuse_schema(backend: Backend, pieces: Pieces, outcomes: Outcomes, schema: Schema, model: str) -> Source:
@@ -82,10 +82,10 @@ def reuse_schema(backend: Backend, pieces: Pieces, outcomes: Outcomes, schema: S
             by_fold = np.repeat(before.T, FOLDS, axis=1)
             by_fold[:-1, :-FOLDS] = now.by_fold[:-1, :-FOLDS]  # not the counts, nor the unseen levels
             fitted[number] = _CrossFitted(Statistics(before, by_fold), groups)
-    return features(pieces, schema, model, fitted)
+    return piece_features(pieces, schema, model, fitted)
 
 
-def features(
+def piece_features(
     pieces: Pieces, schema: Schema, model: str | None, fitted: Mapping[int, _CrossFitted] | None = None
 ) -> Source:
     """`model` names the owner of the schema in errors. It is None if these rows made the schema."""

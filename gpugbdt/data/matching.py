@@ -9,12 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .inputs import Table
-from .levels import level_kinds
-from .schema import Column, Schema
-from .vectors import Vector
-
-_WORDS = {"number": "numbers", "datetime": "datetimes", "duration": "durations", "text": "text"}
+from .schema import Schema
+from .table import Table
 
 
 def _numbered(names: Iterable[Any]) -> list[tuple[Any, int]]:
@@ -61,28 +57,6 @@ def find_columns(table: Table, schema: Schema, model_name: str) -> Sequence[int]
                 f"X has {have[name]} columns named {name!r}, but {model_name} was fitted with {count}."
             )
     return places  # type: ignore[return-value]
-
-
-def is_usable(column: Column, vector: Vector, what: str) -> bool:
-    """False for values of another kind that count as missing. Raises if they cannot."""
-    kinds = level_kinds(column) if column.kind == "category" else {column.kind}
-    fits = vector.kind in kinds or (vector.kind == "mixed" and column.kind == "category" and len(kinds) > 1)
-    if fits and (vector.zoned or not column.zoned):
-        return True
-    if column.blank or not len(vector.present()):
-        return False
-    if fits:
-        raise ValueError(f"X's {what} had a time zone in training, but now has none. Give it its zone.")
-    was = " and ".join(sorted(_WORDS[kind] for kind in kinds))
-    was = f"categories of {was}" if column.kind == "category" else was
-    raise ValueError(f"X's {what} held {was} in training, but now holds {describe_values(vector)}.")
-
-
-def describe_values(vector: Vector) -> str:
-    if vector.values.dtype.kind != "O":
-        return _WORDS[vector.kind]
-    examples = {type(value): repr(value)[:40] for value in vector.values[::-1]}
-    return f"{_WORDS.get(vector.kind, 'a mixture')} such as {' and '.join(sorted(examples.values()))}"
 
 
 def chosen_columns(choice: Any, table: Table) -> set[int]:

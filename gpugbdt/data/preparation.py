@@ -12,9 +12,12 @@ from ..backends.shards import Placement
 from ..backends.tables import Array, Bins
 from .batches import Batches
 from .binning import bin_table
-from .labels import check_strays, class_factors, read_labels, read_queries, weigh_classes
-from .learning import features, learn_schema, reuse_schema
-from .rows import Pieces, read_batches
+from .class_weights import class_factors, weigh_classes
+from .labels import check_strays, read_labels
+from .learning import learn_schema, piece_features, reuse_schema
+from .pieces import Pieces
+from .queries import read_queries
+from .rows import read_batches
 from .schema import Schema
 from .sources import Source
 from .statistics import Outcomes
@@ -99,7 +102,7 @@ def read_sets(
         elif training:
             source = reuse_schema(backend, pieces, outcomes, schema, settings.model_name)
         else:
-            source = features(pieces, schema, settings.model_name)
+            source = piece_features(pieces, schema, settings.model_name)
         sets.append(Rows(source, target, weight, offset, query, pieces.placement))
     assert schema is not None
     sources = [rows.source for rows in sets]

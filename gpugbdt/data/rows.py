@@ -1,22 +1,18 @@
-"""Reads what comes with each row of a set, and finds which rows count and where they are."""
+"""The first visit to a set's batches, which reads all that comes with the rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.protocol import Backend
-from ..backends.shards import Placement, Shards
-from ..backends.tables import Array
-from .arrays import moved
+from ..backends.shards import Shards
 from .batches import Batches, Given
-from .inputs import Table
 from .joining import detached, distinct_values, join_vectors
-from .labels import check_whole_queries
-from .sources import Chain, Source
+from .queries import check_whole_queries
+from .table import Table
 from .targets import read_columns
 from .vectors import Vector
 
@@ -80,41 +76,3 @@ def _columns(name: str, data: Any, n_rows: int, labels: bool) -> list[Vector]:
     as_labels = name == "y" and labels
     vectors = read_columns(data, n_rows, name, keep_objects=as_labels or name == "qid")
     return read_columns(data, n_rows, name) if as_labels and len(vectors) > 1 else vectors
-
-
-class Piece(NamedTuple):
-    """A batch's rows of positive weight."""
-
-    table: Table
-    kept: Any  # their places in the table, on its device; None for all
-    first: int  # the number of the first among the kept rows of all shards
-    n_rows: int
-
-
-class Pieces:
-    """A shard's rows of positive weight, by batch. It can be visited many times."""
-
-    def __init__(self, backend: Backend, batches: Batches, reading: Reading, kept: Array | None) -> None:
-        self.backend, self.batches, self.kept = backend, batches, kept
-        self.header, self.stored = reading.header, reading.stored
-        self._starts = bounds = np.cumsum([0, *reading.lengths])
-        if kept is not None:
-            bounds = backend.to_host(backend.xp.searchsorted(kept, backend.asarray(bounds)))
-        self._bounds = bounds.tolist()
-        lengths = np.diff(bounds).tolist()
-        self.placement: Placement = backend.shards.place(batches.keys or range(len(lengths)), lengths)
-
-    def __iter__(self) -> Iterator[Piece]:
-        for number, batch in enumerate(self.batches):
-            table, (first, last), kept = batch.X, self._bounds[number : number + 2], None
-            if first == last:
-                continue
-            if self.kept is not None and last - first < table.shape[0]:
-                kept = moved(self.backend, self.kept[first:last] - int(self._starts[number]), table.module)
-            yield Piece(table, kept, int(self.placement.firsts[number]), last - first)
-
-    def source(self, features: Callable[[Piece], Source], n_features: int) -> Source:
-        """The features of all the rows, from those of each piece."""
-        if self.batches.single:
-            return features(next(iter(self)))
-        return Chain(lambda: map(features, self), self.placement, n_features, self.stored)

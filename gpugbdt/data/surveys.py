@@ -12,12 +12,12 @@ import numpy as np
 
 from ..backends.shards import Shards
 from .arrays import EXACT, module_of, on_host
-from .inputs import Table
 from .joining import distinct_values, join_vectors
 from .levels import MAX_LEVELS
+from .pieces import Pieces
 from .quantities import beyond_float, witnesses
-from .rows import Pieces
 from .sources import within
+from .table import Table
 from .tally import Counts, merged
 from .vectors import Vector
 

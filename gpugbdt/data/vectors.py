@@ -14,6 +14,7 @@ from .arrays import EXACT, is_instance, module_of
 
 TIMES = ("datetime", "duration")
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+KIND_WORDS = {"number": "numbers", "datetime": "datetimes", "duration": "durations", "text": "text"}
 _PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_}
 
 
@@ -188,3 +189,10 @@ def _times(items: list[Any], what: str) -> Vector:
     if None in offsets and any(offsets):
         raise ValueError(f"Some datetimes in {what} have a time zone and others have none.")
     return vector._replace(zoned=None not in offsets, local=any(offsets))
+
+
+def describe_values(vector: Vector) -> str:
+    if vector.values.dtype.kind != "O":
+        return KIND_WORDS[vector.kind]
+    examples = {type(value): repr(value)[:40] for value in vector.values[::-1]}
+    return f"{KIND_WORDS.get(vector.kind, 'a mixture')} such as {' and '.join(sorted(examples.values()))}"

@@ -7,9 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from ..backends.protocol import Backend
 from ..data.arrays import is_dask
-from ..data.batches import Given, Partitions
+from ..data.batches import Given
 from ..data.dataset import unwrapped
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,11 +28,6 @@ def fit_on_cluster(client: Any, *args: Any) -> Any:
     from . import fitting
 
     return fitting.fit_on_cluster(client, *args)
-
-
-def shard_of(backend: Backend, given: Given) -> Backend:
-    """On a worker, the backend as one shard of the fit."""
-    return backend.sharded(given.X.shards) if isinstance(given.X, Partitions) else backend
 
 
 def by_partition(method: F) -> F:

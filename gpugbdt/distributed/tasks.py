@@ -65,11 +65,7 @@ def fit_shard(order: Order, *fetched: Any) -> dict[str, Any] | None:
         if task is not None and task.state == "cancelled":
             return None  # Dask would log an error
         raise
-    return None if order.rank else _fitted(model)
-
-
-def _fitted(model: Any) -> dict[str, Any]:
-    return {name: value for name, value in vars(model).items() if name.endswith("_") and name[0] != "_"}
+    return None if order.rank else model._fitted_attributes()
 
 
 class _CheckedJournal(Journal):
@@ -97,7 +93,7 @@ def _relay(shards: WorkerShards, state: Any) -> bool:
     """Stands in for the callbacks, which run on the client."""
     shards.put("question", (state.iteration, copy.deepcopy(state.evals_result)))
     while (answer := shards.take("answer")) == "model":
-        shards.put("question", _fitted(state.model()))
+        shards.put("question", state.model()._fitted_attributes())
     return answer
 
 

@@ -1,1 +1,1 @@
-"""The scikit-learn classes: parameters and validation, but no algorithm."""
+"""The scikit-learn classes: their parameters, and the settings that they choose."""

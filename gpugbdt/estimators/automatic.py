@@ -27,8 +27,8 @@ from ..training.validation import (
     cross_validate,
     fenced_target,
 )
-from .job import Job, Settings
-from .settings import PARAMETERS, Plan, is_auto, plan_for, resolved, stopping_for
+from .job import Job
+from .settings import PARAMETERS, Plan, Settings, is_auto, plan_for, resolved, stopping_for
 
 _FEWEST_ROWS, _FEWEST_QUERIES = 50, 10  # to validate on
 _UNVALIDATED_ROUNDS = 100

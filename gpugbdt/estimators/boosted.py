@@ -8,14 +8,10 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
-from sklearn.base import is_classifier
-
-from ..backends.devices import choose_backend
 from ..backends.protocol import Backend
-from ..data.arrays import gpu_of
-from ..data.dataset import Dataset, Given, prepare
+from ..data.dataset import Dataset, Given
 from ..data.preparation import Prepared, Rows
-from ..distributed import client_for, fit_on_cluster, shard_of
+from ..distributed import client_for, fit_on_cluster
 from ..formulas.losses import Loss
 from ..model.forest import Forest
 from ..training.boosting import Booster
@@ -23,6 +19,7 @@ from ..training.evaluation import History
 from ..training.objective import Objective
 from .automatic import Outcome, Watcher, train
 from .fitted import ForestEstimator
+from .fitting import common_attributes, prepared
 from .job import Job
 from .parameters import check_parameters, seed_of
 from .settings import AUTOMATIC, is_auto
@@ -108,31 +105,15 @@ class BoostedTrees(ForestEstimator):
 
         if client := client_for(given[0]):
             return fit_on_cluster(client, self, given, seed, call_back if callbacks else None)
-        backend = shard_of(choose_backend(self.device, self.n_jobs, gpu_of(given[0].X)), given[0])
-        with backend.session():
-            data = prepare(
-                backend,
-                given,
-                labels=is_classifier(self),
-                max_bin=self.max_bin,
-                categorical_features=self.categorical_features,
-                class_weight=getattr(self, "class_weight", None),
-                schema=self.schema_ if earlier else None,
-                classes=getattr(self, "classes_", None) if earlier else None,
-                model_name=type(self).__name__,
-            )
+        with prepared(self, given, resuming=bool(earlier)) as (backend, data):
 
             def fitted(model: Self, outcome: Outcome, **more: Any) -> Self:
                 model._set_fitted(
-                    forest_=outcome.forest,
-                    schema_=data.schema,
-                    device_=backend.name,
-                    seed_=seed,
+                    **common_attributes(outcome.forest, backend, data, seed),
                     settings_=outcome.members,
                     evals_result_=copy.deepcopy(outcome.history),
                     best_iteration_=outcome.forest.n_rounds - 1,
                     best_score_=outcome.best_score,
-                    **({} if data.classes is None else {"classes_": data.classes}),
                     **more,
                 )
                 return model

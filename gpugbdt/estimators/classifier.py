@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from sklearn.base import ClassifierMixin
-
 from ..backends.protocol import Backend
 from ..backends.tables import Array
 from ..data.preparation import Prepared
@@ -15,26 +12,8 @@ from ..formulas.losses import Loss
 from ..training.links import apply_link
 from .boosted import BoostedTrees
 from .fitted import by_row
+from .labelled import Labelled
 from .objectives import CLASS_LOSSES, check_name, class_loss, custom_loss
-
-
-class Labelled(ClassifierMixin):
-    """What the classifiers share. Two classes have one score, or one for each label of a 2-D y."""
-
-    classes_: np.ndarray
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
-        return tags
-
-    def _labels(self, numbers: Any) -> Any:
-        if isinstance(numbers, np.ndarray):
-            return self.classes_[numbers]
-        if self.classes_.dtype.kind not in "biuf":  # a GPU array cannot hold text
-            return self.classes_[numbers.get()]
-        with numbers.device:
-            return np.asarray(self.classes_, like=numbers)[numbers]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

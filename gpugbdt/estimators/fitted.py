@@ -14,20 +14,21 @@ from ..backends.devices import choose_backend
 from ..backends.protocol import Backend
 from ..backends.tables import Array
 from ..data.arrays import gpu_of, is_sparse
+from ..data.features import read_table
 from ..data.schema import Schema
 from ..data.sentinels import with_sentinels
 from ..data.sources import Source, row_blocks
-from ..data.tables import read_table
 from ..data.targets import read_numbers
 from ..distributed import by_partition
 from ..model.forest import Forest
+from .explain_export import ExplainExportMixin
 from .objectives import check_offset
-from .sharing import SharingMixin
+from .saving import save
 
 _FEW_CELLS = 1 << 16  # under device="auto", so little host input is not worth the trip to a GPU
 
 
-class ForestEstimator(SharingMixin, BaseEstimator):
+class ForestEstimator(ExplainExportMixin, BaseEstimator):
     device: str
     n_jobs: int | None
     forest_: Forest
@@ -46,10 +47,13 @@ class ForestEstimator(SharingMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
+    def _fitted_attributes(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k.endswith("_") and not k.startswith("_")}
+
     def _set_fitted(self, **attributes: Any) -> None:
         """Replace all of an earlier fit at once, so that a failed `fit` leaves it whole."""
-        parameters = {k: v for k, v in vars(self).items() if not k.endswith("_") or k.startswith("_")}
-        self.__dict__ = parameters | attributes
+        earlier = self._fitted_attributes()
+        self.__dict__ = {k: v for k, v in vars(self).items() if k not in earlier} | attributes
 
     @property
     def n_features_in_(self) -> int:
@@ -85,8 +89,6 @@ class ForestEstimator(SharingMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the estimator to one file, atomically. `gpugbdt.load` reads it."""
-        from .storage import save
-
         self._check_fitted()
         save(self, path)
 

@@ -10,20 +10,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin, is_classifier
 
-from ..backends.devices import choose_backend
 from ..backends.growth import Rules
 from ..backends.protocol import Backend
 from ..backends.tables import Array
-from ..data.arrays import gpu_of
-from ..data.dataset import Given, prepare
+from ..data.dataset import Given
 from ..data.schema import Schema
-from ..distributed import by_partition, client_for, fit_on_cluster, shard_of
+from ..distributed import by_partition, client_for, fit_on_cluster
 from ..formulas.losses import Loss, SquaredError
 from ..training.bagging import Gini, bag
 from ..training.objective import Objective
-from .classifier import Labelled
 from .constraints import interaction_groups, monotone_directions
 from .fitted import ForestEstimator, by_row
+from .fitting import common_attributes, prepared
+from .labelled import Labelled
 from .parameters import Range, check_parameters, seed_of
 from .rules import size_limits
 
@@ -66,17 +65,7 @@ class BaggedTrees(ForestEstimator):
         seed = seed_of(self.random_state)
         if client := client_for(given[0]):
             return fit_on_cluster(client, self, given, seed)
-        backend = shard_of(choose_backend(self.device, self.n_jobs, gpu_of(given[0].X)), given[0])
-        with backend.session():
-            data = prepare(
-                backend,
-                given,
-                labels=is_classifier(self),
-                max_bin=self.max_bin,
-                categorical_features=self.categorical_features,
-                class_weight=getattr(self, "class_weight", None),
-                model_name=type(self).__name__,
-            )
+        with prepared(self, given) as (backend, data):
             (rows,) = data.sets
             loss: Loss = SquaredError(np.zeros(rows.target.shape[0]))
             if data.classes is not None and rows.target.shape[0] == 1:
@@ -84,8 +73,7 @@ class BaggedTrees(ForestEstimator):
             objective = Objective(backend, loss, rows.target, rows.weight, None, rows.placement)
             rules = self._rules(data.schema, objective)
             forest = bag(data.bins, objective, rules, self.n_estimators, seed, self.verbose)
-        classes = {} if data.classes is None else {"classes_": data.classes}
-        self._set_fitted(forest_=forest, schema_=data.schema, device_=backend.name, seed_=seed, **classes)
+        self._set_fitted(**common_attributes(forest, backend, data, seed))
         return self
 
     def _rules(self, schema: Schema, objective: Objective) -> Rules:

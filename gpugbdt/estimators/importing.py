@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..backends.devices import check_device
 from .boosted import BoostedTrees
-from .storage import _public_classes
+from .loading import ESTIMATORS
 
 if TYPE_CHECKING:
     from ..interop.imported import Imported
@@ -47,9 +47,7 @@ def from_sklearn(model: Any, *, device: str = "auto") -> Any:
 def _estimator(imported: Imported, device: str) -> Any:
     check_device(device)
     forest = imported.forest
-    model = _public_classes()[imported.estimator](
-        n_estimators=forest.n_rounds, device=device, **imported.parameters
-    )
+    model = ESTIMATORS[imported.estimator](n_estimators=forest.n_rounds, device=device, **imported.parameters)
     history = {"evals_result_": {}, "best_iteration_": forest.n_rounds - 1, "best_score_": None}
     model._set_fitted(
         forest_=forest,

@@ -14,6 +14,7 @@ from sklearn.exceptions import DataConversionWarning
 from ..backends.protocol import Backend
 from ..backends.tables import Array
 from ..data.dataset import Given
+from ..data.preparation import Prepared
 from ..distributed import by_partition
 from ..formulas.losses import Loss
 from ..formulas.maths import exp, log
@@ -53,7 +54,7 @@ class GBDTIntervalRegressor(RegressorMixin, BoostedTrees):
             )
         return self._fit([Given(X, y, sample_weight)])
 
-    def _make_loss(self, data: Any, named: Callable[[str], Loss]) -> Loss:
+    def _make_loss(self, data: Prepared, named: Callable[[str], Loss]) -> Loss:
         check_name(
             "loss", self.loss, tuple(n for n in REGRESSION_LOSSES if n != "quantile"), "GBDTRegressor's"
         )
@@ -83,7 +84,8 @@ class GBDTIntervalRegressor(RegressorMixin, BoostedTrees):
         typical = float(everyone.quantiles(error[0, :], rows.weight, level)[0])
         typical = typical or job.train.mean(0, error[0, :])
         (target,) = backend.elementwise(log.program, error / (typical or 1.0) + _SMALLEST_ERROR)
-        shared = {k: v for k, v in self.get_params().items() if k in GBDTRegressor().get_params()}
+        names = GBDTRegressor().get_params()
+        shared = {name: value for name, value in self.get_params().items() if name in names}
         own: dict[str, Any] = {
             "loss": "quantile",
             "quantile": self.coverage,

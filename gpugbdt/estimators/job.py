@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 
 from ..backends.protocol import Backend
+from ..data.preparation import Prepared
 from ..formulas.losses import SquaredError
 from ..model.forest import Forest
 from ..training.boosting import Booster, Method
 from ..training.evaluation import Monitor
 from ..training.metrics import Metric
 from ..training.objective import Objective
-from .objectives import check_offset, huber_deltas, make_metrics, regression_loss
+from .metrics import make_metrics
+from .objectives import check_offset, huber_deltas, regression_loss
 from .rules import growth_rules
-
-Settings = dict[str, Any]  # values for the parameters that are automatic by default
+from .settings import Settings
 
 
 class Job:
     def __init__(
-        self, model: Any, backend: Backend, data: Any, seed: int, earlier: Forest | None = None
+        self, model: Any, backend: Backend, data: Prepared, seed: int, earlier: Forest | None = None
     ) -> None:
         self.model, self.backend, self.data, self.seed, self.earlier = model, backend, data, seed, earlier
         rows = data.sets[0]

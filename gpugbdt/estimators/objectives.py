@@ -1,9 +1,7 @@
-"""Losses and metrics by the names that users give them."""
+"""Losses by the names that users give them."""
 
 from __future__ import annotations
 
-import functools
-import re
 from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import Any
@@ -12,17 +10,13 @@ import numpy as np
 
 from ..backends.tables import Array
 from ..formulas import losses
-from ..formulas.custom import ArrayLoss, CustomLoss, FusedLoss
+from ..formulas.custom import ArrayLoss, FusedLoss
 from ..formulas.losses import Loss
-from ..training import metrics
-from ..training.metrics import Metric
 from ..training.objective import Objective
-from ..training.ranking import NDCG, RankingObjective
 
 CUSTOM = "custom"  # what a model file holds in place of a user's code
 REGRESSION_LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie")
 CLASS_LOSSES = ("log_loss", "exponential")
-_SYNONYMS = {"logloss": "log_loss", "mlogloss": "log_loss", "mse": "squared_error", "roc_auc": "auc"}
 _BY_LINK = {"identity": losses.SquaredError, "exp": losses.Poisson, "logistic": losses.BinaryLogLoss}
 
 
@@ -109,43 +103,3 @@ def custom_loss(definition: Any, like: Loss) -> Loss:
             "Pass a function (y, raw) -> (gradient, hessian) as the loss."
         )
     return (FusedLoss if fused else ArrayLoss)(definition, like)
-
-
-def make_metrics(given: Any, objective: Objective, loss_named: Callable[[str], Loss]) -> list[Metric]:
-    """`eval_metric`, bound to one set of rows."""
-    entries = list(given) if isinstance(given, list | tuple) and given else [given or None]
-    made = [_metric(entry, objective, loss_named) for entry in entries]
-    names = [metric.name for metric in made]
-    return [m._replace(name=f"{m.name}_{i}") if m.name in names[:i] else m for i, m in enumerate(made)]
-
-
-def _metric(entry: Any, objective: Objective, loss_named: Callable[[str], Loss]) -> Metric:
-    loss = objective.loss
-    if callable(entry):
-        return metrics.function_metric(objective, entry)
-    if isinstance(objective, RankingObjective):
-        name = "ndcg@10" if entry is None else entry
-        if not (match := re.fullmatch(r"ndcg(?:@([1-9]\d*))?", str(name))):
-            check_name("eval_metric", name, ("ndcg", "ndcg@10"), "another cut-off, or a function")
-        assert match
-        return Metric(name, NDCG(objective, int(match[1] or objective.total_rows)), True)
-    if entry is None or entry == loss.name:
-        if isinstance(loss, CustomLoss) and not loss.has_value:
-            loss = loss.like
-        return metrics.loss_metric(objective, loss)
-    known: tuple[str, ...] = (*REGRESSION_LOSSES, "rmse", "mae")
-    if loss.link == "softmax":
-        known = ("log_loss", "auc", "accuracy")
-    elif loss.link.startswith("logistic"):
-        known = (*CLASS_LOSSES, "auc", "accuracy", "squared_error", "absolute_error", "rmse", "mae")
-    name = _SYNONYMS.get(entry, entry) if isinstance(entry, str) else entry
-    check_name("eval_metric", name, known, "a function")
-    if name in ("auc", "accuracy"):
-        if loss.link != "softmax":
-            objective.check_targets(losses.Exponential(), "eval_set's y", entry)
-        return Metric(entry, functools.partial(getattr(metrics, name), objective), True)
-    if name in CLASS_LOSSES:
-        other = class_loss(name, objective.n_outputs if loss.link == "softmax" else 2, objective.n_outputs)
-    else:
-        other = loss_named({"rmse": "squared_error", "mae": "absolute_error"}.get(name, name))
-    return metrics.loss_metric(objective, other, root=name == "rmse")._replace(name=entry)

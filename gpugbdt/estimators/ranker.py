@@ -8,8 +8,8 @@ from typing import Any, Self
 from ..backends.protocol import Backend
 from ..data.arrays import computed
 from ..data.dataset import Dataset, Given
-from ..data.labels import read_queries
 from ..data.preparation import Prepared, Rows
+from ..data.queries import read_queries
 from ..data.targets import read_columns, read_numbers
 from ..distributed import by_partition
 from ..formulas.losses import Loss
@@ -24,6 +24,7 @@ class GBDTRanker(BoostedTrees):
     """LambdaMART: orders the rows of each query. docs/parameters.md describes the parameters."""
 
     top_k: int = 30
+    _ranks = True
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

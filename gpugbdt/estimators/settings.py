@@ -6,7 +6,8 @@ import math
 from typing import Any, NamedTuple
 
 from ..training.validation import Stopping
-from .job import Settings
+
+Settings = dict[str, Any]  # values for the parameters that are automatic by default
 
 # With an integer n_estimators. None of them depends on it, so a warm start equals one longer fit.
 _PLAIN: Settings = {

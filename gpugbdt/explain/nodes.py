@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.meaning import levels_sent_left
+from ..data.level_splits import levels_sent_left
 from ..data.schema import Column, Schema
 from ..data.vectors import objects
 from ..model.categories import set_members

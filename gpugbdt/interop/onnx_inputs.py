@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.meaning import feature_table
+from ..data.level_splits import feature_table
 from ..data.schema import Column, Schema
 from .onnx_graph import ML, Graph
 

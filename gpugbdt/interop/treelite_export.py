@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.meaning import levels_sent_left
+from ..data.level_splits import levels_sent_left
 from ..data.schema import Column, Schema
 from ..extras import require
 from ..model.categories import set_members

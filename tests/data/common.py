@@ -6,8 +6,8 @@ import pandas as pd
 from gpugbdt import GBDTClassifier, GBDTRegressor
 from gpugbdt.backends.devices import choose_backend
 from gpugbdt.data.dataset import Given, prepare
+from gpugbdt.data.features import read_table
 from gpugbdt.data.sources import ALL, dense
-from gpugbdt.data.tables import read_table
 
 QUICK = {"n_estimators": 4, "max_depth": 4, "learning_rate": 0.8, "device": "cpu"}
 

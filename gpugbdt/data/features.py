@@ -11,14 +11,15 @@ import numpy as np
 import scipy.sparse
 
 from .arrays import beside, module_of
-from .inputs import Table, open_table
-from .levels import find_codes, level_index
-from .matching import find_columns, is_usable
-from .meaning import feature_table
+from .inputs import open_table
+from .level_splits import feature_table
+from .levels import find_codes, level_index, level_kinds
+from .matching import find_columns
 from .quantities import quantity_feature
 from .schema import Column, Schema
 from .sources import ALL, ArraySource, ColumnSource, Feature, Source, SparseSource
-from .vectors import Vector
+from .table import Table
+from .vectors import KIND_WORDS, Vector, describe_values
 
 
 def read_table(X: Any, schema: Schema, model_name: str) -> Source:
@@ -74,11 +75,19 @@ def _common_value(column: Column, value: Any) -> list[float] | None:
 
 
 def usable(column: Column, vector: Vector, what: str) -> Vector:
-    """The vector, or NaN in place of values of another kind that count as missing."""
-    if is_usable(column, vector, what):
+    """The vector, or NaN in place of values of another kind that count as missing. Raises if they cannot."""
+    kinds = level_kinds(column) if column.kind == "category" else {column.kind}
+    fits = vector.kind in kinds or (vector.kind == "mixed" and column.kind == "category" and len(kinds) > 1)
+    if fits and (vector.zoned or not column.zoned):
         return vector
-    xp = module_of(vector.values)
-    return Vector("number", xp.broadcast_to(xp.full(1, np.nan), vector.n_rows))
+    if column.blank or not len(vector.present()):
+        xp = module_of(vector.values)
+        return Vector("number", xp.broadcast_to(xp.full(1, np.nan), vector.n_rows))
+    if fits:
+        raise ValueError(f"X's {what} had a time zone in training, but now has none. Give it its zone.")
+    was = " and ".join(sorted(KIND_WORDS[kind] for kind in kinds))
+    was = f"categories of {was}" if column.kind == "category" else was
+    raise ValueError(f"X's {what} held {was} in training, but now holds {describe_values(vector)}.")
 
 
 def column_features(column: Column, vector: Vector, what: str) -> list[Feature]:

@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from ..data.sources import Source
 
 
-class SharingMixin:
+class ExplainExportMixin:
     """A part of `ForestEstimator`."""
 
     forest_: Forest
     schema_: Schema
+    _ranks = False
 
     if TYPE_CHECKING:
 
@@ -56,11 +57,10 @@ class SharingMixin:
     def to_treelite(self) -> Any:
         """A `treelite.Model` with one feature per input column. See docs/export.md."""
         from ..interop.treelite_export import to_treelite
-        from .ranker import GBDTRanker
 
         self._check_fitted()
-        n_classes, ranks = len(getattr(self, "classes_", ())), isinstance(self, GBDTRanker)
-        return to_treelite(self.forest_, self.schema_, n_classes, ranks, self._sentinels())
+        n_classes = len(getattr(self, "classes_", ()))
+        return to_treelite(self.forest_, self.schema_, n_classes, self._ranks, self._sentinels())
 
     def _sentinels(self) -> np.ndarray | None:
         """The ranges of values, other than NaN, that an imported model reads as missing."""

@@ -1,4 +1,4 @@
-"""Estimators to model files and back."""
+"""Estimators to model files."""
 
 from __future__ import annotations
 
@@ -8,21 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.devices import check_device
 from ..data.schema import Schema
 from ..model import file
 from ..model.forest import Forest
-from .fitted import ForestEstimator
 from .objectives import CUSTOM
 
 _KEYED = ("monotone_constraints", "monotonic_cst", "class_weight")
-
-
-def _public_classes() -> dict[str, type]:
-    import gpugbdt
-
-    exported = (getattr(gpugbdt, name) for name in gpugbdt.__all__)
-    return {c.__name__: c for c in exported if isinstance(c, type) and issubclass(c, ForestEstimator)}
 
 
 def _without_code(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -47,30 +38,14 @@ def _plain(value: Any, keyed: bool = False) -> Any:
     return tuple(items) if isinstance(value, tuple) else items
 
 
-def save(model: ForestEstimator, path: str | os.PathLike[str]) -> None:
-    name, kind = next((n, c) for c in type(model).__mro__ for n, p in _public_classes().items() if c is p)
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    # A user's subclass is saved as the estimator that it extends.
+    kind = next(c for c in type(model).__mro__ if c.__module__.startswith(f"{__package__}."))
     parameters = {key: getattr(model, key) for key in kind().get_params(deep=False)}
     if isinstance(parameters["random_state"], np.random.RandomState | np.random.Generator):
         parameters["random_state"] = getattr(model, "seed_", None)
     parameters |= _without_code(parameters)
     parameters = {key: _plain(value, key in _KEYED) for key, value in parameters.items()}
-    fitted = {k: v for k, v in vars(model).items() if k.endswith("_") and not k.startswith("_")}
+    fitted = model._fitted_attributes()
     fitted |= {k: v.state() for k, v in fitted.items() if isinstance(v, Forest | Schema)}
-    file.write(path, {"class": name, "parameters": parameters, "fitted": fitted})
-
-
-def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
-    """Read an estimator that `save` wrote. It predicts on `device`, wherever it was trained."""
-    check_device(device)
-    try:
-        content = file.read(path)
-        model = _public_classes()[content["class"]](**content["parameters"] | {"device": device})
-        fitted = content["fitted"]
-        forests = {k: Forest.checked(fitted[k]) for k in {"forest_", *fitted} if k.endswith("forest_")}
-        schema = Schema.from_state(fitted["schema_"])
-    except (LookupError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} does not hold a model that this gpugbdt can read: {error!r}.") from error
-    if any(len(schema.column_of_feature) != forest.n_features for forest in forests.values()):
-        raise ValueError("The model is not valid: its columns do not match its trees' features.")
-    model._set_fitted(**fitted | forests | {"schema_": schema})
-    return model
+    file.write(path, {"class": kind.__name__, "parameters": parameters, "fitted": fitted})

@@ -1,0 +1,45 @@
+"""How every `fit` starts and ends, whatever it trains."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from ..backends.devices import choose_backend
+from ..backends.protocol import Backend
+from ..data.arrays import gpu_of
+from ..data.batches import Given, Partitions
+from ..data.dataset import prepare
+from ..data.preparation import Prepared
+from ..model.forest import Forest
+
+
+@contextlib.contextmanager
+def prepared(model: Any, given: list[Given], resuming: bool = False) -> Iterator[tuple[Backend, Prepared]]:
+    """The model's backend, in session, and the sets binned on it. `resuming` keeps its schema and classes."""
+    X = given[0].X
+    backend = choose_backend(model.device, model.n_jobs, gpu_of(X))
+    if isinstance(X, Partitions):  # this is one worker's part of a fit
+        backend = backend.sharded(X.shards)
+    with backend.session():
+        data = prepare(
+            backend,
+            given,
+            labels=is_classifier(model),
+            max_bin=model.max_bin,
+            categorical_features=model.categorical_features,
+            class_weight=getattr(model, "class_weight", None),
+            schema=model.schema_ if resuming else None,
+            classes=getattr(model, "classes_", None) if resuming else None,
+            model_name=type(model).__name__,
+        )
+        yield backend, data
+
+
+def common_attributes(forest: Forest, backend: Backend, data: Prepared, seed: int) -> dict[str, Any]:
+    """The fitted attributes that every trained estimator has."""
+    classes = {} if data.classes is None else {"classes_": data.classes}
+    return {"forest_": forest, "schema_": data.schema, "device_": backend.name, "seed_": seed} | classes
