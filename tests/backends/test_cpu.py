@@ -4,12 +4,16 @@ import pytest
 
 from gpugbdt.backends.cpu import workspace
 from gpugbdt.backends.devices import choose_backend
-from tests.backends.test_growth import CASES, Case, assert_same_growth
+from tests.backends.test_growth import CASES, FEW_BINS, Case, assert_same_growth
 
 LARGE = {
     "shared nodes": Case(rows=40_001, features=5, held_out=3000, rules={"subsample": 0.7, "min_rows": 9}),
     "listed": Case(rows=30_001, features=40, common=0.9, categorical=True, rules={"max_leaves": 9}),
     "tiles": Case(rows=9001, features=70, rules={"features_per_tree": 30, "features_per_node": 20}),
+    "bundles in tiles": Case(
+        rows=9001, features=230, n_bins=FEW_BINS, rules={"gradients": 2, "max_depth": 3}
+    ),
+    "listed planes": Case(rows=30_001, features=40, common=0.9, rules={"gradients": 5, "max_depth": 2}),
 }
 
 

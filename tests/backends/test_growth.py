@@ -15,6 +15,7 @@ from gpugbdt.formulas.trace import trace
 from gpugbdt.training.grower import Grower
 
 GIVEN = trace(lambda g, h, shared, parameter: (g + parameter * shared, h), "ffff")
+FEW_BINS = 3, 4, 256, 3, 2, 3, 9, 64, 3, 2, 2
 
 
 @dataclasses.dataclass
@@ -25,6 +26,7 @@ class Case:
     held_out: int = 0
     categorical: bool = False
     common: float = 0.0  # the share of cells that sit in one bin of their feature
+    n_bins: tuple = (256, 4, 33, 256, 2, 17, 100)
     weighted: bool = False
     gradients: str = "normal"
     rules: dict = dataclasses.field(default_factory=dict)
@@ -63,13 +65,17 @@ CASES = {
         rules={"second_look": True, "features_per_node": 2, "features_per_tree": 17, "max_depth": 9},
     ),
     "vector": Case(categorical=True, rules={"gradients": 4, "min_rows": 3}),
+    "few bins": Case(features=23, n_bins=FEW_BINS, categorical=True, held_out=9, rules={"max_depth": 8}),
+    "few bins, some features": Case(
+        features=23, n_bins=FEW_BINS, rules={"features_per_tree": 11, "features_per_node": 9, "min_rows": 4}
+    ),
 }  # fmt: skip
 
 
 def grow(backend, case, sparse):
     """Two batches in one workspace. Returns what the last one left, with rows' scores and leaves."""
     rng, n, F = np.random.default_rng(5), case.rows + case.held_out, case.features
-    n_bins = np.resize([256, 4, 33, 256, 2, 17, 100], F)
+    n_bins = np.resize(case.n_bins, F)
     columns = (rng.random((F, n)) * n_bins[:, None]).astype(np.uint8)
     zero_bin = (n_bins // 2).astype(np.uint8)
     columns = np.where(rng.random((F, n)) < case.common, zero_bin[:, None], columns)

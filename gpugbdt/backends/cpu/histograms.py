@@ -8,18 +8,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..tables import MAX_BINS
+from .bundles import bin_in_lane, unbundle
 from .gradients import ACTIVE
 from .native import State, helper, inlined, kernel, pasted
-from .simd import add, load, peek, poke, prefetch, store, unpack_pair
+from .simd import LANES, add_at, load, peek, poke, prefetch, splat, store, unpack_pairs
 from .team import atomic_swap
 from .tiles import STRIDE
 
 _AHEAD = 32  # rows; enough for narrow ones to hide the latency of main memory
-
-
-@inlined
-def _bump(histogram: np.ndarray, cell: int, pair: object) -> None:
-    store(histogram, 2 * cell, add(load(histogram, 2 * cell, 2), pair))
+_STAGE_ROWS = 3.0  # in units of `rows_per_histogram`: from here on, two planes are summed in one pass
 
 
 @inlined
@@ -28,87 +26,193 @@ def tile_features(table: State, tile: int) -> tuple[int, int]:
     return tile * table.width, min(table.width, len(table.n_bins) - tile * table.width)
 
 
+@pasted
+def tile_bins(table: State, tile: int) -> np.ndarray:
+    return table.tiles[table.first_lane[tile] * table.n_rows :]
+
+
+@inlined
+def _fetch(bins: np.ndarray, width: int, planes: tuple[np.ndarray, ...], row: int) -> None:
+    prefetch(bins, row * width)
+    prefetch(bins, row * width + width - 1)
+    for pairs in planes:
+        prefetch(pairs, row)
+
+
+@inlined
+def _row(order: np.ndarray, j: int, width: int, planes: tuple[np.ndarray, ...]) -> tuple[int, object]:
+    return peek(order, j) * width, unpack_pairs(planes, peek(order, j))
+
+
+@inlined
+def _add_lane(
+    histogram: np.ndarray, bins: np.ndarray, rows: tuple[tuple[int, object], ...], lane: int
+) -> None:
+    for i in range(LANES):
+        add_at(histogram, lane * STRIDE, peek(bins, rows[i][0] + lane), rows[i][1])
+
+
 @helper
 def _add_dense(
-    bins: np.ndarray, pairs: np.ndarray, order: np.ndarray, begin: int, end: int,
-    chosen: np.ndarray, n_chosen: int, everything: bool, histogram: np.ndarray,
+    table: State, tile: int, planes: tuple[np.ndarray, ...], order: np.ndarray, begin: int, end: int,
+    lanes: np.ndarray, n_lanes: int, histogram: np.ndarray,
 ) -> None:  # fmt: skip
-    width = bins.shape[1]
+    """Eight rows are held in registers while the lanes go by, so an update is little more than its store."""
+    bins, width = tile_bins(table, tile), peek(table.first_lane, tile + 1) - peek(table.first_lane, tile)
+    whole = end - (end - begin) % LANES
     for j in range(begin, min(end, begin + _AHEAD)):
-        prefetch(bins, peek(order, j) * width)
-        prefetch(pairs, peek(order, j))
-    for j in range(begin, end):
-        ahead = np.int64(peek(order, min(j + _AHEAD, end - 1)))
-        prefetch(bins, ahead * width)
-        prefetch(bins, ahead * width + width - 1)
-        prefetch(pairs, ahead)
+        _fetch(bins, width, planes, peek(order, j))
+    for j in range(begin, whole, LANES):
+        if j + _AHEAD < end:
+            for i in range(LANES):
+                _fetch(bins, width, planes, peek(order, min(j + _AHEAD, end - LANES) + i))
+        rows = (
+            _row(order, j, width, planes), _row(order, j + 1, width, planes),
+            _row(order, j + 2, width, planes), _row(order, j + 3, width, planes),
+            _row(order, j + 4, width, planes), _row(order, j + 5, width, planes),
+            _row(order, j + 6, width, planes), _row(order, j + 7, width, planes),
+        )  # fmt: skip
+        if n_lanes == width:
+            for lane in range(width):
+                _add_lane(histogram, bins, rows, lane)
+        else:
+            for i in range(n_lanes):
+                _add_lane(histogram, bins, rows, peek(lanes, i))
+    for j in range(whole, end):
         row = np.int64(peek(order, j))
-        pair, at, done = unpack_pair(peek(pairs, row)), row * width, 0
-        if everything:
-            while done + 4 <= n_chosen:
-                for i in range(4):
-                    _bump(histogram, (done + i) * STRIDE + peek(bins, at + done + i), pair)
-                done += 4
-        while done < n_chosen:
-            local = peek(chosen, done)
-            _bump(histogram, local * STRIDE + peek(bins, at + local), pair)
-            done += 1
+        sums = unpack_pairs(planes, row)
+        for i in range(n_lanes):
+            add_at(histogram, peek(lanes, i) * STRIDE, peek(bins, row * width + peek(lanes, i)), sums)
 
 
 @helper
 def _add_listed(
-    table: State, tile: int, pairs: np.ndarray, order: np.ndarray, begin: int, end: int, histogram: np.ndarray
-) -> None:
+    table: State, tile: int, planes: tuple[np.ndarray, ...], order: np.ndarray, begin: int, end: int,
+    histogram: np.ndarray,
+) -> None:  # fmt: skip
     starts, entries, offset = table.starts, table.entries, table.offset
     rows, first = tile * table.n_rows, tile * table.width
-    origin = peek(offset, first)
     for j in range(begin, end):
         far, near = peek(order, min(j + 2 * _AHEAD, end - 1)), peek(order, min(j + _AHEAD, end - 1))
         prefetch(starts, rows + far)
-        prefetch(pairs, far)
+        for pairs in planes:
+            prefetch(pairs, far)
         prefetch(entries, peek(starts, rows + near))
         prefetch(entries, peek(starts, rows + near) + 16)
         prefetch(entries, peek(starts, rows + near + 1))
         row = peek(order, j)
-        pair = unpack_pair(peek(pairs, row))
+        sums = unpack_pairs(planes, row)
         for e in range(peek(starts, rows + row), peek(starts, rows + row + 1)):
             entry = np.int64(peek(entries, e))
-            _bump(histogram, peek(offset, first + (entry >> 8)) - origin + (entry & 255), pair)
+            add_at(histogram, peek(offset, first + (entry >> 8)), entry & 255, sums)
+
+
+@helper
+def _add_rows(
+    w: State, node: int, tile: int, first_chunk: int, last_chunk: int, planes: tuple[np.ndarray, ...],
+    lanes: np.ndarray, n_lanes: int, histogram: np.ndarray,
+) -> None:  # fmt: skip
+    """Here a cell of `histogram` holds a pair for each of `planes`."""
+    order = w.order[w.nodes[node]["tree"]]
+    for chunk in range(first_chunk, last_chunk):
+        begin, end = np.int64(w.spans[node, chunk, ACTIVE, 0]), np.int64(w.spans[node, chunk, ACTIVE, 1])
+        if w.table.listed:
+            _add_listed(w.table, tile, planes, order, begin, end, histogram)
+        else:
+            _add_dense(w.table, tile, planes, order, begin, end, lanes, n_lanes, histogram)
+
+
+@inlined
+def _list_lanes(table: State, tile: int, chosen: np.ndarray, n_chosen: int, lanes: np.ndarray) -> int:
+    n_lanes, bundle = 0, -1
+    if table.listed:
+        return 0
+    if n_chosen == tile_features(table, tile)[1]:
+        n_lanes = table.first_lane[tile + 1] - table.first_lane[tile]
+        for lane in range(n_lanes):
+            poke(lanes, lane, lane)
+        return n_lanes
+    for i in range(n_chosen):
+        digit = table.digits[tile * table.width + peek(chosen, i)]
+        poke(lanes, n_lanes, digit["lane"])
+        n_lanes += digit["lane"] != bundle
+        bundle = digit["lane"] if digit["span"] else bundle
+    return n_lanes
+
+
+@inlined
+def _unstage(stage: np.ndarray, begin: int, end: int, histogram: np.ndarray, plane_size: int) -> None:
+    for cell in range(begin, end):
+        add_at(histogram, 0, cell, load(stage, 4 * cell, 2))
+        add_at(histogram, plane_size // 2, cell, load(stage, 4 * cell + 2, 2))
+        store(stage, 4 * cell, splat(0, 4))
+
+
+@helper
+def _unbundle_all(table: State, tile: int, chosen: np.ndarray, n_chosen: int, histogram: np.ndarray) -> None:
+    """Leaves the bundles' cells zero, which they are between calls."""
+    joint, size = -1, 0
+    for i in range(n_chosen + 1):
+        feature = tile * table.width + peek(chosen, min(i, n_chosen - 1))
+        digit = table.digits[feature]
+        if i == n_chosen or (digit["span"] and digit["lane"] * STRIDE != joint):
+            for cell in range(joint, joint + size):
+                store(histogram, 2 * cell, splat(0, 2))
+            joint, size = digit["lane"] * STRIDE, np.int64(digit["span"])
+        if i < n_chosen and digit["span"]:
+            unbundle(histogram, joint, size, digit, peek(table.offset, feature))
+            size = np.int64(digit["place"])
 
 
 @helper
 def accumulate(
-    w: State, node: int, tile: int, first_chunk: int, last_chunk: int,
+    w: State, worker: int, node: int, tile: int, first_chunk: int, last_chunk: int,
     chosen: np.ndarray, n_chosen: int, histogram: np.ndarray, plane_size: int,
 ) -> None:  # fmt: skip
-    """Add a node's active rows. A dense tile only fills the `chosen` features, counted within the tile."""
-    table, tree = w.table, w.nodes[node]["tree"]
-    everything = n_chosen == tile_features(table, tile)[1]
-    for plane in range(w.pairs.shape[1]):
-        pairs, order, part = w.pairs[tree, plane], w.order[tree], histogram[plane * plane_size :]
-        for chunk in range(first_chunk, last_chunk):
-            begin, end = np.int64(w.spans[node, chunk, ACTIVE, 0]), np.int64(w.spans[node, chunk, ACTIVE, 1])
+    """Add a node's active rows. A dense tile only fills the `chosen` features, counted within the tile.
+
+    An update costs about the same for four channels as for two, so a large node takes two planes at once.
+    """
+    table, pairs = w.table, w.pairs[w.nodes[node]["tree"]]
+    lanes, stage, rows, plane = w.chosen[worker, 2], w.stage[worker], 0, 0
+    n_lanes = _list_lanes(table, tile, chosen, n_chosen, lanes)
+    for chunk in range(first_chunk, last_chunk):
+        rows += w.spans[node, chunk, ACTIVE, 1] - w.spans[node, chunk, ACTIVE, 0]
+    while plane < len(pairs):
+        part = histogram[plane * plane_size :]
+        if plane + 1 < len(pairs) and rows >= _STAGE_ROWS * table.rows_per_histogram:
+            both = pairs[plane], pairs[plane + 1]
+            _add_rows(w, node, tile, first_chunk, last_chunk, both, lanes, n_lanes, stage)
             if table.listed:
-                _add_listed(table, tile, pairs, order, begin, end, part)
-            else:
-                _add_dense(table.tiles[tile], pairs, order, begin, end, chosen, n_chosen, everything, part)
+                _unstage(stage, 0, table.first_cell[tile + 1] - table.first_cell[tile], part, plane_size)
+            for i in range(n_lanes):
+                _unstage(stage, peek(lanes, i) * STRIDE, peek(lanes, i) * STRIDE + MAX_BINS, part, plane_size)
+            plane += 2
+        else:
+            _add_rows(w, node, tile, first_chunk, last_chunk, (pairs[plane],), lanes, n_lanes, part)
+            plane += 1
+    for plane in range(len(pairs) if table.bundled and n_chosen else 0):
+        _unbundle_all(table, tile, chosen, n_chosen, histogram[plane * plane_size :])
 
 
 @helper
 def mark_bins(w: State, node: int, tile: int, chosen: np.ndarray, n_chosen: int, marks: np.ndarray) -> None:
     """Set a bit for each cell that `accumulate` touches: four words for each feature of the tile."""
     table, order = w.table, w.order[w.nodes[node]["tree"]]
-    starts, entries, tiles = table.starts, table.entries, table.tiles
+    starts, entries, digits, first = table.starts, table.entries, table.digits, tile * table.width
+    bins, width = tile_bins(table, tile), table.first_lane[tile + 1] - table.first_lane[tile]
     for chunk in range(w.n_chunks):
         for j in range(w.spans[node, chunk, ACTIVE, 0], w.spans[node, chunk, ACTIVE, 1]):
-            row = tile * table.n_rows + peek(order, j)
+            row = np.int64(peek(order, j))
             if table.listed:
+                row += tile * table.n_rows
                 for e in range(peek(starts, row), peek(starts, row + 1)):
                     mark(marks, np.int64(peek(entries, e)))
             else:
-                at = row * table.width
                 for i in range(n_chosen):
-                    mark(marks, peek(chosen, i) << 8 | peek(tiles, at + peek(chosen, i)))
+                    digit = digits[np.uint64(first + peek(chosen, i))]
+                    value = np.int64(peek(bins, row * width + digit["lane"]))
+                    mark(marks, peek(chosen, i) << 8 | bin_in_lane(digit, value))
 
 
 @inlined
@@ -122,14 +226,14 @@ def combine(
     keep: int, source: np.ndarray, source_plane_size: int, sign: int,
 ) -> None:  # fmt: skip
     """`target = keep * target + sign * source` on the cells that `accumulate` fills; keep is 0 or 1."""
-    table = w.table
-    first, count = tile_features(table, tile)
+    table, first = w.table, tile * w.table.width
     for plane in range(w.pairs.shape[1]):
         for i in range(1 if table.listed else n_chosen):
             if table.listed:
-                begin, size = 0, 2 * (table.offset[first + count] - table.offset[first])
+                begin, size = 0, 2 * (table.first_cell[tile + 1] - table.first_cell[tile])
             else:
-                begin, size = 2 * STRIDE * peek(chosen, i), 2 * peek(table.n_bins, first + peek(chosen, i))
+                feature = first + peek(chosen, i)
+                begin, size = 2 * peek(table.offset, feature), 2 * peek(table.n_bins, feature)
             to, at = plane * plane_size + begin, plane * source_plane_size + begin
             if sign == 0:
                 for c in range(size):
@@ -149,7 +253,7 @@ def clear(
 @pasted
 def slot_tile(w: State, slot: int, tile: int) -> np.ndarray:
     """A tile's part of a stored histogram, whose planes are `w.slot_plane` apart."""
-    return w.slots[slot][2 * w.table.offset[tile * w.table.width] :]
+    return w.slots[slot][2 * w.table.first_cell[tile] :]
 
 
 @helper
@@ -177,7 +281,7 @@ def build_shared(w: State, task: int, worker: int) -> None:
     )
     chosen, scratch = w.chosen[worker, 0], w.scratch[worker]
     n_chosen = tree_features(w, np.int64(w.nodes[node]["tree"]), tile, chosen)
-    accumulate(w, node, tile, first_chunk, last_chunk, chosen, n_chosen, scratch, w.scratch_plane)
+    accumulate(w, worker, node, tile, first_chunk, last_chunk, chosen, n_chosen, scratch, w.scratch_plane)
     # The lock is 0 until a part has been written, 1 afterwards, and -1 while it is held.
     written = -1
     while written < 0:

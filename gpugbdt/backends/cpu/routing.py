@@ -11,8 +11,9 @@ import numpy as np
 from ...formulas import splits
 from .emit import inline
 from .native import State, helper, inlined, kernel, pasted
-from .simd import peek, poke
+from .simd import LANES, load, members, peek, poke, store, to_front
 
+GATHERED = 512  # rows whose bins are fetched at a time
 in_set = inline(splits.in_set)
 
 
@@ -59,6 +60,32 @@ def _first_of_tree(w: State, tree: int) -> int:
     return low
 
 
+@inlined
+def _part(
+    order: np.ndarray, begin: int, end: int, bins: np.ndarray, at: int, left_bins: np.ndarray,
+    right: np.ndarray, gathered: np.ndarray,
+) -> int:  # fmt: skip
+    """Pack the rows that go left at `order[begin:]`, and the others in `right`. Returns the left's end."""
+    middle, whole, bit_set = begin, end - (end - begin) % LANES, load(left_bins, 0, LANES)
+    for first in range(begin, whole, GATHERED):
+        last = min(first + GATHERED, whole)
+        for j in range(first, last, LANES):  # on their own, these loads overlap
+            for lane in range(LANES):
+                poke(gathered, j - first + lane, peek(bins, at + peek(order, j + lane)))
+        for j in range(first, last, LANES):
+            rows, to_left = load(order, j, LANES), members(bit_set, load(gathered, j - first, LANES))
+            store(right, j - middle, to_front(rows, to_left ^ 255)[0])
+            rows, count = to_front(rows, to_left)
+            store(order, middle, rows)
+            middle += count
+    for j in range(whole, end):
+        row = peek(order, j)
+        poke(right, j - middle, row)
+        poke(order, middle, row)
+        middle += _goes_left(left_bins, peek(bins, at + row))
+    return middle
+
+
 @kernel
 def partition(w: State, task: int, worker: int) -> None:
     tree, chunk = divmod(task, w.n_chunks)
@@ -68,13 +95,7 @@ def partition(w: State, task: int, worker: int) -> None:
         for kind in range(2 if child >= 0 else 0):
             begin, end = np.int64(spans[node, chunk, kind, 0]), np.int64(spans[node, chunk, kind, 1])
             bins, at = _column(w, worker, chunk, node, begin, end)
-            middle = begin
-            for j in range(begin, end):
-                row = peek(order, j)
-                to_left = _goes_left(left_bins, peek(bins, at + row))
-                poke(spare, j - middle, row)
-                poke(order, middle, row)
-                middle += to_left
+            middle = _part(order, begin, end, bins, at, left_bins, spare, w.gathered[worker])
             for j in range(end - middle):
                 poke(order, middle + j, peek(spare, j))
             spans[child, chunk, kind, 0], spans[child + 1, chunk, kind, 1] = begin, end

@@ -99,7 +99,7 @@ def _clear_marked(w: State, worker: int, tile: int, chosen: np.ndarray, n_chosen
     first, count = tile_features(table, tile)
     for i in range(count if table.listed else n_chosen):
         local = i if table.listed else peek(chosen, i)
-        at = peek(table.offset, first + local) - peek(table.offset, first)
+        at = peek(table.offset, first + local)
         for word in range(4):
             remaining = peek(marks, 4 * local + word)
             poke(marks, 4 * local + word, 0)
@@ -141,7 +141,9 @@ def search(w: State, task: int, worker: int) -> None:
             if build:
                 if slot >= 0:
                     clear(w, tile, built, n_built, histogram, plane_size)
-                accumulate(w, node, tile, np.int64(0), w.n_chunks, built, n_built, histogram, plane_size)
+                accumulate(
+                    w, worker, node, tile, np.int64(0), w.n_chunks, built, n_built, histogram, plane_size
+                )
                 if marked:
                     mark_bins(w, node, tile, built, n_built, w.marks[worker])
             if derived and node == small:

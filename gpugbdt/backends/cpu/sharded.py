@@ -43,7 +43,7 @@ def _move(
         feature = first + peek(chosen, i)
         n_bins = table.n_bins[feature]
         for c in range(s.channels):
-            cell = (c >> 1) * plane_size + 2 * (table.offset[feature] - table.offset[first]) + (c & 1)
+            cell = (c >> 1) * plane_size + 2 * table.offset[feature] + (c & 1)
             if out:
                 for b in range(n_bins):
                     poke(message, at + b, peek(message, at + b) + peek(histogram, cell + 2 * b))
@@ -71,7 +71,9 @@ def _build(s: State, task: int, worker: int) -> None:
     part, tile = divmod(task, w.table.n_tiles)
     number, first_chunk, last_chunk = s.parts[part, 0], s.parts[part, 1], s.parts[part, 2]
     item, n_chosen = number * w.table.n_tiles + tile, _sent_features(w, s.built[number], tile, chosen)
-    accumulate(w, s.built[number], tile, first_chunk, last_chunk, chosen, n_chosen, scratch, w.scratch_plane)
+    accumulate(
+        w, worker, s.built[number], tile, first_chunk, last_chunk, chosen, n_chosen, scratch, w.scratch_plane
+    )
     while atomic_swap(s.locks, item, 1):
         pass
     _move(s, item, chosen, n_chosen, scratch, w.scratch_plane, np.bool_(True))

@@ -13,7 +13,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 LANES = 8
-_I32 = ir.IntType(32)
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
@@ -121,7 +121,7 @@ def splat(typing_context: Any, value: Any, lanes: Any) -> Any:
 
 @intrinsic
 def lane_numbers(typing_context: Any) -> Any:
-    return Vector(types.int64)(), lambda *_: ir.VectorType(ir.IntType(64), LANES)(list(range(LANES)))
+    return Vector(types.int64)(), lambda *_: ir.VectorType(_I64, LANES)(list(range(LANES)))
 
 
 @intrinsic
@@ -131,15 +131,30 @@ def add(typing_context: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def unpack_pair(typing_context: Any, word: Any) -> Any:
-    """An int64's low and high halves, as two signed int64 lanes."""
+def add_at(typing_context: Any, array: Any, first: Any, cell: Any, vector: Any) -> Any:
+    """Add to cell `first + cell` of an int64 array whose cells are as long as the vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        cells = address(context, builder, signature, (args[0], _I64(0)), vector.lanes)
+        pointer = builder.gep(builder.gep(cells, [args[1]]), [args[2]])
+        builder.store(builder.add(builder.load(pointer, align=1), args[3]), pointer, align=1)
+
+    return types.void(array, types.int64, types.int64, vector), emit
+
+
+@intrinsic
+def unpack_pairs(typing_context: Any, planes: Any, at: Any) -> Any:
+    """The low and high halves of element `at` of each in a tuple of int64 arrays, as signed int64 lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.sext(
-            builder.bitcast(args[0], ir.VectorType(_I32, 2)), ir.VectorType(ir.IntType(64), 2)
-        )
+        words = ir.VectorType(_I64, len(planes))(ir.Undefined)
+        for i, plane in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            data = context.make_array(planes.dtype)(context, builder, plane).data
+            words = builder.insert_element(words, builder.load(builder.gep(data, [args[1]])), _I32(i))
+        halves = builder.bitcast(words, ir.VectorType(_I32, 2 * len(planes)))
+        return builder.sext(halves, ir.VectorType(_I64, 2 * len(planes)))
 
-    return Vector(types.int64, 2)(types.int64), emit
+    return Vector(types.int64, 2 * len(planes))(planes, types.int64), emit
 
 
 @intrinsic
@@ -179,9 +194,51 @@ def count_below(typing_context: Any, vector: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         below = builder.fcmp_ordered("<", args[0], broadcast(builder, args[1], vector.lanes))
-        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(vector.lanes)), ir.IntType(64)))
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(vector.lanes)), _I64))
 
     return types.int64(vector, vector.dtype), emit
+
+
+def _permuted(builder: Any, vector: Any, index: Any) -> Any:
+    """`vector[index]`. LLVM turns this pattern into one instruction where the CPU has one."""
+    result = vector.type(ir.Undefined)
+    for lane in map(_I32, range(vector.type.count)):
+        element = builder.extract_element(vector, builder.extract_element(index, lane))
+        result = builder.insert_element(result, element, lane)
+    return result
+
+
+@intrinsic
+def members(typing_context: Any, bit_set: Any, bytes_: Any) -> Any:
+    """A bit for each of eight bytes: whether it is in a set of eight 32-bit words."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        value = builder.zext(args[1], kind)
+        word = _permuted(builder, args[0], builder.lshr(value, kind([5] * LANES)))
+        on_top = builder.shl(word, builder.and_(builder.not_(value), kind([31] * LANES)))
+        found = builder.icmp_signed("<", on_top, kind(None))
+        return builder.zext(builder.bitcast(found, ir.IntType(LANES)), _I64)
+
+    return types.int64(bit_set, bytes_), emit
+
+
+@intrinsic
+def to_front(typing_context: Any, vector: Any, bits: Any) -> Any:
+    """The lanes whose bits are set, in order and followed by any others, and how many they are."""
+    orders = (sorted(range(LANES), key=lambda lane: ~bits >> lane & 1) for bits in range(1 << LANES))
+    table = ir.ArrayType(ir.IntType(8), LANES << LANES)(bytearray(lane for o in orders for lane in o))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rows = builder.bitcast(
+            context.insert_unique_const(builder.module, "to_front", table),
+            ir.VectorType(ir.IntType(8), LANES).as_pointer(),
+        )
+        order = builder.zext(builder.load(builder.gep(rows, [args[1]]), align=1), args[0].type)
+        results = _permuted(builder, args[0], order), builder.ctpop(args[1])
+        return context.make_tuple(builder, signature.return_type, results)
+
+    return types.Tuple([vector, types.int64])(vector, types.int64), emit
 
 
 @intrinsic

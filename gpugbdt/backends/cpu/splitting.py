@@ -212,10 +212,7 @@ def scan(
     for i in range(n_chosen):
         local = peek(chosen, i)
         feature = first + local
-        at, n_bins = (
-            2 * (peek(table.offset, feature) - peek(table.offset, first)),
-            peek(table.n_bins, feature),
-        )
+        at, n_bins = 2 * peek(table.offset, feature), peek(table.n_bins, feature)
         categorical, n_filled = peek(table.categorical, feature), -1
         if marked:
             if table.listed:

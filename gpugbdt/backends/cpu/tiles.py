@@ -6,28 +6,33 @@ only its other cells, as `feature within the tile << 8 | bin`, and that bin is f
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ..shards import Shards
 from ..tables import MAX_BINS, Bins, DenseBins
+from .bundles import DIGIT, digits_of, lowest_bins
 from .native import State, kernel
 from .simd import peek, poke
 from .team import Team
 
-# Cells from one feature's histogram to the next in a dense tile. The 4 keep equal bins out of one cache set.
+# Cells from one lane's histogram to the next in a dense tile. The 4 keep equal bins out of one cache set.
 STRIDE = MAX_BINS + 4
 _DENSE_WIDTH, _TILE_CELLS, _ROWS = 64, 1 << 15, 512
 
 
 @kernel
 def _transpose(s: State, task: int, worker: int) -> None:
-    columns, tiles = s.columns, s.tiles
-    n, width = tiles.shape[1:]
+    columns, tiles, n = s.columns, s.tiles, s.columns.shape[1]
     first, last = task * _ROWS, min((task + 1) * _ROWS, n)
-    for feature in range(columns.shape[0]):
-        source, target = feature * n, feature // width * n * width + feature % width
+    for feature in range(len(columns)):
+        tile, digit = feature // s.width, s.digits[feature]
+        source, target = feature * n, s.first_lane[tile] * n + digit["lane"]
+        lanes, lowest, place = s.first_lane[tile + 1] - s.first_lane[tile], digit["lowest"], digit["place"]
         for row in range(first, last):
-            poke(tiles, target + row * width, peek(columns, source + row))
+            at = target + row * lanes
+            poke(tiles, at, peek(tiles, at) + (peek(columns, source + row) - lowest) * place)
 
 
 @kernel
@@ -83,47 +88,83 @@ def _commonest(columns: np.ndarray) -> tuple[np.ndarray, float]:
     return common, np.count_nonzero(sample != common[:, None]) / sample.shape[1]
 
 
-def tiled(team: Team, bins: Bins, shards: Shards, prefer_dense: bool) -> State:
+def _dense_layout(
+    team: Team, columns: np.ndarray, n_bins: np.ndarray, lowest: np.ndarray, width: int
+) -> dict[str, Any]:
+    """A tile's histogram has `STRIDE` cells for each lane, and then the bins of its bundled features."""
+    digits, firsts, n = digits_of(n_bins, lowest, width), np.arange(0, len(n_bins), width), columns.shape[1]
+    lanes, bundled = np.maximum.reduceat(digits["lane"], firsts).astype(np.int64) + 1, digits["span"] > 0
+    offset, cells = _back_to_back(n_bins * bundled, width)
+    layout = {
+        "digits": digits,
+        "first_lane": np.append(0, np.cumsum(lanes)),
+        "tiles": np.zeros(lanes.sum() * n, np.uint8),
+        "offset": np.where(bundled, lanes.repeat(width)[: len(n_bins)], digits["lane"]) * STRIDE
+        + offset * bundled,
+        "first_cell": np.append(0, np.cumsum(lanes * STRIDE + -(-cells // 4) * 4)),
+    }
+    team.run(_transpose, State(columns=columns, width=width, **layout), -(-n // _ROWS))
+    return layout | {"starts": np.empty(0, np.int64), "entries": np.empty(0, np.uint32)}
+
+
+def _listed_layout(starts: np.ndarray, entries: np.ndarray, n_bins: np.ndarray, width: int) -> dict[str, Any]:
+    offset, cells = _back_to_back(n_bins, width)
+    return {
+        "digits": np.empty(0, DIGIT),
+        "first_lane": np.zeros(len(cells) + 1, np.int64),
+        "tiles": np.empty(0, np.uint8),
+        "offset": offset,
+        "first_cell": np.append(0, np.cumsum(cells)),
+        "starts": starts,  # of row r's entries in tile t, at t * n_rows + r
+        "entries": entries,
+    }
+
+
+def _back_to_back(sizes: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each feature's cells start within its tile, and how many each tile has."""
+    before, feature = np.cumsum(sizes) - sizes, np.arange(len(sizes))
+    return before - before[feature // width * width], np.add.reduceat(sizes, feature[::width])
+
+
+def tiled(team: Team, bins: Bins, shards: Shards, few_features: bool) -> State:
+    """With `few_features`, a node only builds some of them, so lists and bundles would be no gain."""
     n, n_bins = bins.n_rows, bins.edges.n_bins
-    n_features = len(n_bins)
+    n_features = n_lanes = len(n_bins)
+    lowest = np.full(n_features, -1)
     if isinstance(bins, DenseBins):
         columns, (common, per_row) = bins.columns, _commonest(bins.columns)
+        lowest = lowest if few_features else lowest_bins(columns, n_bins)
+        n_lanes = int(digits_of(n_bins, lowest, n_features)["lane"].max()) + 1
     else:
         columns, common, per_row = np.empty((0, n), np.uint8), bins.zero_bin, len(bins.bin) / max(n, 1)
     # Visiting a row's list costs about as much as sixteen dense cells.
     n_tiles = int(min(-(-n_bins.sum() // _TILE_CELLS), max(per_row // 8, team.threads), n_features, 2**15))
-    listed = not len(columns) or (not prefer_dense and 1.5 * per_row + 16 * n_tiles < n_features)
+    listed = not len(columns) or (not few_features and 1.5 * per_row + 16 * n_tiles < n_lanes)
     # The shards' histograms only add up if they leave out the same bins. The largest shard decides.
     _, listed, common = max(shards.gather((n, listed, common)), key=lambda choice: choice[0])
     if not listed:
         # A short table has too few rows to share out, so its threads share the features.
-        n_tiles = max(
-            -(-n_features // _DENSE_WIDTH), min(team.threads, n_features // 4) if n < 1 << 14 else 1
-        )
+        sharing = min(team.threads, n_lanes // 4) if n < 1 << 14 else 1
+        n_tiles, per_row = max(-(-max(n_lanes, n_features // 3) // _DENSE_WIDTH), sharing), n_lanes
     width = min(-(-n_features // n_tiles), 1 << 24)
     n_tiles = -(-n_features // width)
-    tiles = np.empty((0 if listed else n_tiles, n, width), np.uint8)
     if not listed:
-        team.run(_transpose, State(columns=columns, tiles=tiles), -(-n // _ROWS))
-        starts, entries, per_row = np.empty(0, np.int64), np.empty(0, np.uint32), n_features
+        layout = _dense_layout(team, columns, n_bins, lowest, width)
     elif len(columns):
-        starts, entries = _dense_entries(team, columns, common, n_tiles, width)
+        layout = _listed_layout(*_dense_entries(team, columns, common, n_tiles, width), n_bins, width)
     else:
-        starts, entries = _sparse_entries(bins, n_tiles, width)
+        layout = _listed_layout(*_sparse_entries(bins, n_tiles, width), n_bins, width)
     return State(
         n_rows=n,
         n_tiles=n_tiles,
         width=width,
         n_bins=n_bins,
         categorical=bins.edges.categorical,
-        offset=np.concatenate([[0], np.cumsum(n_bins if listed else np.full(n_features, STRIDE))]),
         columns=columns,
-        tiles=tiles,
         listed=bool(listed),
-        starts=starts,  # of row r's entries in tile t, at t * n_rows + r
-        entries=entries,
+        bundled=bool(layout["digits"]["span"].any()),
         common=common,
-        rows_per_histogram=float(
-            n_bins.sum() / max(per_row, 1e-3)
-        ),  # that many rows touch as many cells as it has
+        # That many rows touch as many cells as a histogram has.
+        rows_per_histogram=float(n_bins.sum() / max(per_row, 1e-3)),
+        **layout,
     )

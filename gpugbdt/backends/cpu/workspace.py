@@ -66,8 +66,7 @@ class CPUWorkspace:
         n_chunks = _count_chunks(n, threads, trees, deep=rules.max_depth > _DEEP and not rules.max_leaves)
         planes, tasks, size = -(-rules.channels // 2), trees * n_chunks, 2 * trees + 512
 
-        slot_plane = 2 * int(table.offset[-1])
-        scratch_plane = 2 * int(np.diff(np.append(table.offset[: -1 : table.width], table.offset[-1])).max())
+        slot_plane, scratch_plane = 2 * int(table.first_cell[-1]), 2 * int(np.diff(table.first_cell).max())
         useful = min(int(n / search.KEEP_ROWS / table.rows_per_histogram), 1 << min(rules.max_depth, 30))
         self.nodes_at_once, n_slots = self._capacity(
             window=2 * max(1, _SPLITS_AT_ONCE // 2 // table.n_tiles),
@@ -124,12 +123,14 @@ class CPUWorkspace:
             # Each worker's own
             spare=np.empty((threads, n // n_chunks + 32), np.int32),
             looked_up=np.empty((threads, n // n_chunks + 128), np.uint8),
+            gathered=np.empty((threads, routing.GATHERED + 64), np.uint8),
             floats=floats.view(np.float64),
             float_bits=floats,
             scratch=_aligned_zeros(threads, planes * scratch_plane),
             scratch_plane=scratch_plane,
+            stage=_aligned_zeros(threads, 2 * scratch_plane * (planes > 1)),
             marks=_aligned_zeros(threads, 4 * table.width),
-            chosen=_aligned_zeros(threads, 2, table.width + 1),
+            chosen=_aligned_zeros(threads, 3, table.width + 1),
             bins=_aligned_zeros(threads, 2, splitting.CANDIDATES),
             running=_aligned_zeros(threads, planes * 2 * splitting.CANDIDATES),
             scores=_aligned_zeros(threads, 2 * splitting.CANDIDATES).view(np.float64),
