@@ -10,7 +10,7 @@ import numpy as np
 
 from ..tables import MAX_BINS
 from .native import helper, inlined
-from .simd import add, add_at, load, splat, store
+from .simd import LANES, add, add_at, load_like, pair_total, splat, store
 
 DIGIT = np.dtype(
     [
@@ -60,6 +60,15 @@ def bin_in_lane(digit: np.void, value: int) -> int:
     return digit["lowest"] + value // digit["place"] % digit["radix"] if digit["span"] else value
 
 
+@inlined
+def _fold(histogram: np.ndarray, source: int, target: int, zeros: object) -> object:
+    """Move a vector's worth of cells onto others, which may be the same ones, and return them."""
+    sums = load_like(histogram, 2 * source, zeros)
+    store(histogram, 2 * source, zeros)
+    store(histogram, 2 * target, add(load_like(histogram, 2 * target, zeros), sums))
+    return sums
+
+
 @helper
 def unbundle(histogram: np.ndarray, joint: int, size: int, digit: np.void, target: int) -> None:
     """Add a member's sums to the cells from `target` on, given its bundle's in `size` cells from `joint`.
@@ -67,13 +76,13 @@ def unbundle(histogram: np.ndarray, joint: int, size: int, digit: np.void, targe
     This digit and the higher ones are summed away, which leaves `place` cells for the later members.
     """
     place, value = np.int64(digit["place"]), 0
+    whole = place - place % (LANES // 2)
     for block in range(joint, joint + size, place):
-        total = splat(0, 2)
-        for k in range(place):
-            sums = load(histogram, 2 * (block + k), 2)
-            total = add(total, sums)
-            if block > joint:
-                add_at(histogram, joint, k, sums)
-                store(histogram, 2 * (block + k), splat(0, 2))
+        wide = splat(0, LANES)
+        for k in range(0, whole, LANES // 2):
+            wide = add(wide, _fold(histogram, block + k, joint + k, splat(0, LANES)))
+        total = pair_total(wide)
+        for k in range(whole, place):
+            total = add(total, _fold(histogram, block + k, joint + k, splat(0, 2)))
         add_at(histogram, target, digit["lowest"] + value, total)
         value = value + 1 if value + 1 < digit["radix"] else 0

@@ -34,6 +34,11 @@ def shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, len(order))(order))
 
 
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    half = vector.type.count // 2
+    return [shuffle(builder, vector, list(range(first, first + half))) for first in (0, half)]
+
+
 def broadcast(builder: Any, value: Any, lanes: int) -> Any:
     single = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, _I32(0))
     return shuffle(builder, single, [0] * lanes)
@@ -90,6 +95,12 @@ def load(typing_context: Any, array: Any, at: Any, lanes: Any) -> Any:
     return result(array, types.int64, lanes), lambda c, b, s, a: b.load(
         address(c, b, s, a, result.lanes), align=1
     )
+
+
+@intrinsic
+def load_like(typing_context: Any, array: Any, at: Any, vector: Any) -> Any:
+    signature = vector(array, types.int64, vector)
+    return signature, lambda c, b, s, a: b.load(address(c, b, s, a, vector.lanes), align=1)
 
 
 @intrinsic
@@ -174,14 +185,26 @@ def running_pairs(typing_context: Any, pairs: Any, before: Any) -> Any:
 
 
 @intrinsic
+def pair_total(typing_context: Any, pairs: Any) -> Any:
+    """The sum of a vector's pairs of lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        while value.type.count > 2:
+            value = builder.add(*_halves(builder, value))
+        return value
+
+    return Vector(pairs.dtype, 2)(pairs), emit
+
+
+@intrinsic
 def largest(typing_context: Any, vector: Any) -> Any:
     """The largest lane of a float vector without NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, lanes = args[0], vector.lanes
-        while lanes > 1:
-            lanes //= 2
-            low, high = (shuffle(builder, value, list(range(i, i + lanes))) for i in (0, lanes))
+        value = args[0]
+        while value.type.count > 1:
+            low, high = _halves(builder, value)
             value = builder.select(builder.fcmp_ordered(">", high, low), high, low)
         return builder.extract_element(value, _I32(0))
 

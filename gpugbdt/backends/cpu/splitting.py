@@ -19,6 +19,7 @@ from .simd import (
     load,
     load_alternate,
     lowest_bit,
+    pair_total,
     peek,
     poke,
     running_pairs,
@@ -181,8 +182,7 @@ def _draw_candidates(
             wide, k = splat(0, LANES), 2 * lowest
             while k + LANES <= 2 * drawn:
                 wide, k = add(wide, load(histogram, source + k, LANES)), k + LANES
-            store(running, target, running_pairs(wide, splat(0, LANES))[1])
-            total = load(running, target, 2)
+            total = pair_total(wide)
             for cell in range(k, 2 * drawn + 1, 2):
                 total = add(total, load(histogram, source + cell, 2))
         else:
