@@ -19,6 +19,7 @@ class ndarray:
         if values.dtype.kind not in "biufc":
             raise ValueError(f"Unsupported dtype {values.dtype}")
         self._values, self._device = values, machine.device_of(values)
+        self._made = machine.calls
 
     shape, dtype, ndim, size, strides, flags, nbytes, itemsize = (
         property(operator.attrgetter(f"_values.{name}"))
@@ -57,7 +58,11 @@ class ndarray:
         return Capsule(self)
 
     def get(self, stream=None, order="C", out=None, blocking=True):
-        machine.synchronize()
+        if stream is None:
+            machine.enqueue("device memory was copied")
+            machine.synchronize()
+        else:  # it does not wait for the stream that made this array
+            assert stream.non_blocking and self._made <= machine.done, "the array may not be complete yet"
         machine.bytes_to_host += self.nbytes
         if out is None:
             return self._values.copy(order)
@@ -70,7 +75,7 @@ class ndarray:
             raise TypeError("set() needs a NumPy array of the same shape and dtype")
         if not self.flags.forc:
             raise RuntimeError("Cannot set to non-contiguous array")
-        machine.outside_capture("host memory was copied")
+        machine.enqueue("host memory was copied")
         if id(owner_of(arr)) in machine.pinned:
             memory = arr.reshape(-1, order="A").view(np.uint8)
             machine.copies_in_flight.append((memory, memory.copy()))
@@ -85,6 +90,7 @@ class ndarray:
             values = (self._values if same else flushed(self._values)).astype(dtype, order=order, copy=copy)
         if values is self._values:
             return self
+        machine.calls += 1
         return ndarray(values if same else flushed(values))
 
     def item(self):
@@ -107,6 +113,7 @@ class ndarray:
 
     def __getitem__(self, key):
         key = _index(key)
+        machine.calls += any(isinstance(part, np.ndarray) for part in key)
         found = self._values[key]
         if isinstance(found, np.generic):  # CuPy gives a view without dimensions
             found = self._values[(*key, ...)] if not any(k is ... for k in key) else np.array(found)
@@ -115,7 +122,7 @@ class ndarray:
     def __setitem__(self, key, value):
         if isinstance(value, np.ndarray | list) and np.size(value) != 1:
             raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
-        machine.outside_capture("one of CuPy's own operations ran")
+        machine.enqueue("one of CuPy's own operations ran")
         if isinstance(value, ndarray):
             value = unwrap(value if value.dtype == self.dtype else value.astype(self.dtype))
         self._values[_index(key)] = value
@@ -163,7 +170,7 @@ def wrap(value):
 
 _NOT_IN_CUPY = {"where", "initial", "stable", "device", "like", "sorted"}
 _VIEWS = {"reshape", "ravel", "view", "transpose", "squeeze", "swapaxes", "broadcast_to", "expand_dims"}
-_SYNCHRONISING = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount"}
+_SYNCHRONISING = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount", "sort", "_sort", "argsort"}
 
 
 def on_device(function, arithmetic=False):
@@ -177,7 +184,7 @@ def on_device(function, arithmetic=False):
             return wrap(function(args[0]._values, *args[1:], **kwargs))
         if arithmetic and any(isinstance(a, list | tuple) for a in args):
             raise TypeError("Unsupported type <class 'list'>")
-        machine.outside_capture("one of CuPy's own operations ran")
+        machine.enqueue("one of CuPy's own operations ran")
         if name in _SYNCHRONISING:
             machine.synchronize()
         values = [flushed(unwrap(a)) if arithmetic else unwrap(a) for a in args]

@@ -20,21 +20,34 @@ from .hardware import CUDADriverError, machine
 
 _HERE = Path(__file__).parent
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "gpugbdt-emulator"
-_FLAGS = [
-    *"-std=c++17 -O1 -w -shared -fPIC -ffp-contract=off -fno-strict-aliasing -U_FORTIFY_SOURCE".split(),  # noqa: SIM905
-    *os.environ.get("GPUGBDT_EMULATOR_FLAGS", "").split(),  # for sanitizers
-]
+_FLAGS = "-std=c++17 -O1 -w -fPIC -ffp-contract=off -fno-strict-aliasing -U_FORTIFY_SOURCE"
+_UNDEFINED = "-g -fsanitize=undefined,bounds-strict,float-cast-overflow -fno-sanitize-recover=all"
+# For each `machine.check`, the flags to compile and to link with. races.cpp replaces the library for threads.
+_CHECKS = {
+    "": ("", ""),
+    "races": (
+        "-fsanitize=thread --param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0",
+        "",
+    ),
+    "memory": (
+        f"{_UNDEFINED} -fsanitize=address -fsanitize-sections=shared_memory --param=asan-stack=0",
+        "-fsanitize=undefined,address",
+    ),
+}
 
 
-def _build(code, check=lambda: None):
-    path = _CACHE / f"{hashlib.sha256(repr((code, _FLAGS)).encode()).hexdigest()[:32]}.so"
+def _build(code, check="", verify=lambda: None):
+    flags, link_flags = f"{_FLAGS} {_CHECKS[check][0]}", _CHECKS[check][1]
+    path = _CACHE / f"{hashlib.sha256(repr((code, flags)).encode()).hexdigest()[:32]}.so"
     if not path.exists():
-        check()
+        verify()
         _CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
-            command = ["g++", *_FLAGS, "-xc++", "-", "-o", f"{folder}/built.so"]
-            done = subprocess.run(command, input=code, text=True, capture_output=True)
-            assert done.returncode == 0, done.stderr
+            for step in (f"{flags} -c -xc++ - -o built.o", f"{link_flags} -shared built.o -o built.so"):
+                done = subprocess.run(
+                    ["g++", *step.split()], input=code, text=True, capture_output=True, cwd=folder
+                )
+                assert done.returncode == 0, done.stderr
             os.replace(f"{folder}/built.so", path)
     return str(path)
 
@@ -42,7 +55,8 @@ def _build(code, check=lambda: None):
 @functools.cache
 def _scheduler():
     # PyDLL keeps the GIL, so that one kernel runs at a time.
-    library = ctypes.PyDLL(_build((_HERE / "scheduler.cpp").read_text()), ctypes.RTLD_GLOBAL)
+    code = "".join((_HERE / name).read_text() for name in ("scheduler.cpp", "races.cpp"))
+    library = ctypes.PyDLL(_build(code), ctypes.RTLD_GLOBAL)
     library.emulator_launch.restype = ctypes.c_char_p
     return library
 
@@ -62,12 +76,12 @@ class RawModule:
         code = code.replace('extern "C"', "")
         code = f"{(_HERE / 'cuda.h').read_text()}namespace {{ namespace device {{\n{code}\n}}}}\n{entries}"
 
-        def check():
+        def verify():
             if nvrtc.library():
                 nvrtc.compile_source(self._code, self._options, "compute_75")
 
         _scheduler()
-        return ctypes.PyDLL(_build(code, check))
+        return ctypes.PyDLL(_build(code, machine.check, verify))
 
     def get_function(self, name):
         machine.outside_capture("a kernel was loaded")
@@ -80,7 +94,7 @@ class RawKernel:
 
     def __init__(self, library, name):
         self._name, self._entry, self._device = name, library[f"run_{name}"], machine.device
-        self._poison = library["poison_shared"]
+        self._find_shared = library["find_shared"]
         sizes = (ctypes.c_int * 256)()
         self._sizes = sizes[: library[f"sizes_{name}"](sizes)]
 
@@ -100,12 +114,13 @@ class RawKernel:
         def run(keep_alive=values):
             machine.launches += 1
             problem = _scheduler().emulator_launch(
-                self._entry, self._poison, pointers, *grid, threads, shared_mem
+                self._entry, self._find_shared, pointers, *grid, threads, shared_mem
             )
             if problem:
                 raise CUDADriverError(f"{self._name}: {problem.decode()}")
 
         if machine.recording is None:
+            machine.calls += 1
             run()
         else:
             words = [np.frombuffer(v.tobytes(), np.uint64).tolist() for v in values if v.nbytes % 8 == 0]

@@ -1,5 +1,6 @@
 """The emulated GPUs' state: devices, streams, memory, and counters for tests to read."""
 
+import os
 import threading
 import weakref
 
@@ -31,12 +32,17 @@ class Machine:
     shared_limit = 64 * 1024  # a T4's, the smallest supported
 
     def __init__(self):
-        self.installed = False
+        self.check = os.environ.get(
+            "GPUGBDT_EMULATOR_CHECK", ""
+        )  # "races" or "memory", for kernels built later
         self.visible = False  # whether device="auto" and "cuda" find a GPU; "cuda:0" always does
         self.memory_limit, self.pool_limit = 1 << 32, 0
         self.mapped = weakref.WeakValueDictionary()  # pinned memory that kernels can address, by address
         self.live_bytes = self.peak_bytes = 0
-        self.syncs = self.launches = self.graph_launches = self.bytes_to_host = self.bytes_to_device = 0
+        self.syncs = 0  # waits for all queued work, after which the GPU is idle
+        self.calls = 0  # launches, graphs, copies and CuPy's own operations that the host has queued
+        self.done = 0  # how many of those it has waited for
+        self.launches = self.graph_launches = self.bytes_to_host = self.bytes_to_device = 0
         self.current = _Current()
         self.pinned = weakref.WeakValueDictionary()
         self.copies_in_flight = []  # (pinned memory, what it held when the copy was queued)
@@ -55,9 +61,16 @@ class Machine:
         if self.recording is not None:
             raise CUDARuntimeError(f"{what} while a graph is being captured")
 
-    def synchronize(self, copies=None):
+    def enqueue(self, what):
+        self.outside_capture(what)
+        self.calls += 1
+
+    def synchronize(self, copies=None, calls=None):
+        """Wait for everything, or for an event's copies and calls."""
         self.outside_capture("the host waited for the device")
-        self.syncs += 1
+        calls = self.calls if calls is None else calls
+        self.syncs += calls == self.calls
+        self.done = max(self.done, calls)
         for memory, queued in self.copies_in_flight:
             assert np.array_equal(memory, queued), (
                 "pinned memory changed before its copy was known to be done"
@@ -153,13 +166,13 @@ class Device:
 
 class Event:
     def __init__(self, block=False, disable_timing=False):
-        self._copies = []
+        self._copies, self._calls = [], -1
 
     def record(self, stream=None):
-        self._copies = list(machine.copies_in_flight)
+        self._copies, self._calls = list(machine.copies_in_flight), machine.calls
 
     def synchronize(self):
-        machine.synchronize(self._copies)
+        machine.synchronize(self._copies, self._calls)
         self._copies = []
 
 
@@ -207,7 +220,7 @@ class Graph:
         self._memory = machine.allocations_at({word for _, words in launches for word in words})
 
     def launch(self, stream=None):
-        machine.outside_capture("a graph was launched")
+        machine.enqueue("a graph was launched")
         assert machine.all_alive(self._memory), "the graph uses memory that has been freed"
         machine.graph_launches += 1
         for run in self._launches:

@@ -29,6 +29,7 @@ def array(obj, dtype=None, copy=True, order="K", ndmin=0, *, blocking=False):
     values = np.array(obj, dtype, ndmin=ndmin)
     if order in (None, "K", "A"):
         order = "F" if isinstance(obj, np.ndarray) and obj.flags.fnc else "C"
+    machine.enqueue("host memory was copied")
     machine.bytes_to_device += values.nbytes
     return ndarray(values.astype(values.dtype.newbyteorder("="), order=order, copy=False))
 
@@ -147,4 +148,3 @@ def install():
         "sort": on_device(_sort),
     }
     _module("cupy", **_like_numpy(np) | own)
-    machine.installed = True

@@ -3,26 +3,35 @@
 // barriers change a result.
 #include <setjmp.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
 struct Index { unsigned x, y, z; };
 enum State { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, FINISHED };
-constexpr int MAX_THREADS = 1024, STACK = (1 << 16) + 192, GUARD = 4096;
+constexpr int MAX_THREADS = 1024, STACK = (1 << 16) + 192;
+constexpr long POISON = 0x5B5B5B5B5B5B5B5B;
 
 extern "C" {
 Index threadIdx, blockIdx, blockDim, gridDim;
-alignas(16) char emulator_shared[(1 << 18) + GUARD];
+char* emulator_shared;
 // What each thread brought to its latest barriers. Two sets take turns, as a fast lane may reach the next.
 long long emulator_warp_mail[2][MAX_THREADS];
 }
 
-static struct Fiber { jmp_buf context; State state; int line, turn, vote; } fibers[MAX_THREADS];
+static struct Fiber { jmp_buf context; State state; int line, turn; } fibers[MAX_THREADS];
 static jmp_buf scheduler;
 static char stacks[MAX_THREADS][STACK], problem[200];
 static void (*body)(void**);
 static void** arguments;
-static int votes;
+static int blocks_begun;
+static unsigned barriers;
+static struct Stretch {
+  char *begin, *end;
+  bool holds(const char* at) const { return at >= begin && at < end; }
+} static_shared, dynamic_shared;
+static void forget_accesses();
 
 // swapcontext() makes a system call, so it only starts the fibers.
 static void pause(State state, int line) {
@@ -50,7 +59,8 @@ __attribute__((noinline)) static void start_fiber(int thread) {
 }
 
 static unsigned random_bits() {
-  static unsigned long long state = 1;
+  static const char* seed = getenv("GPUGBDT_EMULATOR_SEED");
+  static unsigned long long state = seed ? atoi(seed) : 1;
   return (state = state * 6364136223846793005ULL + 1442695040888963407ULL) >> 33;
 }
 
@@ -94,9 +104,10 @@ static bool run_block(int threads) {
       const int first = 32 * (i ^ flip);
       if (first < threads && !run_warp(first, first + 32 < threads ? first + 32 : threads)) return false;
     }
-    int waiting = votes = 0;
+    barriers++;
+    int waiting = 0;
     for (int t = 0; t < threads; t++)
-      if (fibers[t].state == AT_BLOCK_BARRIER) waiting++, votes += fibers[t].vote;
+      if (fibers[t].state == AT_BLOCK_BARRIER) waiting++;
     if (!waiting) return true;
     if (waiting < threads) {
       snprintf(problem, sizeof problem, "some threads returned before a __syncthreads()");
@@ -106,10 +117,8 @@ static bool run_block(int threads) {
   }
 }
 
-extern "C" int emulator_block_barrier(int vote, int line) {
-  fibers[threadIdx.x].vote = vote != 0;
+extern "C" void emulator_block_barrier(int line) {
   pause(AT_BLOCK_BARRIER, line);
-  return votes;
 }
 
 extern "C" const long long* emulator_exchange(long long value, int line) {
@@ -119,21 +128,35 @@ extern "C" const long long* emulator_exchange(long long value, int line) {
   return mail + (threadIdx.x & ~31);
 }
 
-extern "C" const char* emulator_launch(void (*kernel)(void**), void (*poison_shared)(), void** args, unsigned x,
-                                       unsigned y, unsigned z, int threads, int shared) {
+static char* fenced_memory(int size) {
+  char* end = (char*)mmap(0, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + size;
+  mprotect(end, size, PROT_NONE);
+  return end;
+}
+
+static bool run_grid(unsigned x, unsigned y, unsigned z, int threads) {
+  const unsigned long long blocks = 1ULL * x * y * z, offset = random_bits(), prime = 2147483659ULL;
+  for (blocks_begun = 1; blocks_begun <= blocks; blocks_begun++) {
+    const unsigned long long b = (offset + blocks_begun * prime) % blocks;
+    blockIdx = {unsigned(b % x), unsigned(b / x % y), unsigned(b / x / y)};
+    memset(dynamic_shared.begin, 0x5B, dynamic_shared.end - dynamic_shared.begin);
+    // Not by memset, which AddressSanitizer would stop at its red zones.
+    for (auto at = (volatile long*)static_shared.begin; (char*)(at + 1) <= static_shared.end;) *at++ = POISON;
+    if (!run_block(threads)) return false;
+  }
+  return true;
+}
+
+extern "C" const char* emulator_launch(void (*kernel)(void**), void (*find_shared)(Stretch*), void** args,
+                                       unsigned x, unsigned y, unsigned z, int threads, int shared) {
   static int started = 0;
   while (started < threads) start_fiber(started++);
   body = kernel, arguments = args, gridDim = {x, y, z}, blockDim = {(unsigned)threads, 1, 1};
-  const unsigned long long blocks = 1ULL * x * y * z, offset = random_bits(), prime = 2147483659ULL;
-  memset(emulator_shared + shared, 0x6C, GUARD);
-  for (unsigned long long i = 0; i < blocks; i++) {
-    const unsigned long long b = (offset + i * prime) % blocks;
-    blockIdx = {unsigned(b % x), unsigned(b / x % y), unsigned(b / x / y)};
-    memset(emulator_shared, 0x5B, shared);
-    poison_shared();
-    if (!run_block(threads)) return started = 0, problem;
-  }
-  for (int i = 0; i < GUARD; i++)
-    if (emulator_shared[shared + i] != 0x6C) return "a write went past the dynamic shared memory";
-  return nullptr;
+  find_shared(&static_shared);
+  // It ends where a page without access begins, so that a read or a write past it crashes.
+  static char* const fence = fenced_memory(1 << 18);
+  emulator_shared = fence - (shared + 15) / 16 * 16, dynamic_shared = {emulator_shared, fence};
+  *problem = 0, forget_accesses();
+  if (!run_grid(x, y, z, threads)) started = 0;
+  return *problem ? problem : nullptr;
 }

@@ -65,5 +65,5 @@ extern "C" __global__ __launch_bounds__(THREADS) void bin_block(Strided<const Va
       for (int i = 0; i < FEATURES && first_feature + i < edges.n_features; i++)
         columns(first_feature + i, base + threadIdx.x) = bins[i][threadIdx.x];
   }
-  if (stray) missed[feature] = true;
+  if (stray) *(volatile bool*)(missed + feature) = true;  // other threads may write the same
 }

@@ -44,7 +44,7 @@ extern "C" __global__ __launch_bounds__(256) void prepare_histograms(Growth g, P
   for (int base = 0; base < width; base += blockDim.x) {
     const int slot = base + threadIdx.x, rows = slot < width ? window[slot].listed : 0;
     i64 total;
-    const i64 before = block_sum_before<i64>(rows ? (i64)rows + (g.columns ? FLUSH_COST : 0) : 0, total);
+    const i64 before = block_sum_before(rows ? (i64)rows + (g.columns ? FLUSH_COST : 0) : 0, total);
     if (slot < width) g.work_before[slot] = done + before;
     done += total;
   }
