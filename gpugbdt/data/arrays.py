@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import sys
 from typing import Any
 
@@ -19,7 +20,7 @@ EXACT = 2**53  # float64 holds every integer up to here
 def is_instance(data: Any, module: str, *classes: str) -> bool:
     """`isinstance` for an optional library, without importing it."""
     loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(data, tuple(getattr(loaded, name) for name in classes))
+    return loaded is not None and isinstance(data, operator.attrgetter(*classes)(loaded))
 
 
 def is_dask(data: Any) -> bool:
@@ -77,6 +78,9 @@ def as_array(data: Any) -> Any:
 
 def _from_list(items: Any) -> np.ndarray:
     # Left to itself, NumPy turns numbers beside text into text, and large integers beside floats into floats.
+    has_text = items and isinstance(items[0], list | tuple) and str in map(type, items[0])
+    if has_text and (array := np.array(items, object)).ndim == 2:  # spares writing every number as text
+        return array
     array = np.asarray(items)
     if array.dtype.kind in "US" or (array.dtype.kind == "f" and (np.abs(array) >= np.float64(EXACT)).any()):
         return np.array(items, object)

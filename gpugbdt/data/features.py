@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,10 +12,11 @@ import scipy.sparse
 from .arrays import beside, module_of
 from .inputs import open_table
 from .level_splits import feature_table
-from .levels import find_codes, level_index, level_kinds
+from .levels import find_codes, level_kinds
 from .matching import find_columns
 from .quantities import quantity_feature
 from .schema import Column, Schema
+from .single_values import value_features
 from .sources import ALL, ArraySource, ColumnSource, Feature, Source, SparseSource
 from .table import Table
 from .vectors import KIND_WORDS, Vector, describe_values
@@ -37,7 +37,8 @@ def table_source(
     ready: Mapping[int, list[Feature]] | None = None,
 ) -> Source:
     """Only the `kept` rows, if given. `ready` has the features of some columns, by number in the schema."""
-    if schema.plain and places == range(table.shape[1]):
+    in_order = places == range(table.shape[1])
+    if schema.plain and in_order:
         if table.dense is not None:
             return ArraySource(table.dense, kept)
         if table.in_sparse is not None and table.in_sparse.all():
@@ -55,23 +56,12 @@ def table_source(
     if table.shape[0] == 1 and table.only_row is not None and ready is None:
         row, values = table.only_row(), []
         for number, (column, place) in enumerate(zip(schema.columns, places, strict=True)):
-            values += _common_value(column, row[place]) or [f(ALL)[0] for f in features(number)]
+            values += value_features(column, row[place]) or [f(ALL)[0] for f in features(number)]
         return ArraySource(np.array([values], np.float64))
+    if schema.plain and table.floats is not None:
+        return ArraySource(table.floats()[:, ALL if in_order else places], kept)
     every = [feature for number in range(len(places)) for feature in features(number)]
     return ColumnSource(every, table.shape[0], table.near, kept)
-
-
-def _common_value(column: Column, value: Any) -> list[float] | None:
-    """A short cut for one row: the features of a plain number or a known level; None for anything else."""
-    if column.levels is None:
-        simple = type(value) in (float, bool, np.float64, np.int64) or (
-            type(value) is int and abs(value) < 2**64
-        )
-        return [value] if simple and column.plain else [math.nan] if value is None else None
-    code = level_index(column).code.get(value) if type(value) in (str, int) else None
-    if code is None:
-        return None
-    return [code] if column.statistics is None else column.statistics[code].tolist()
 
 
 def usable(column: Column, vector: Vector, what: str) -> Vector:
@@ -94,18 +84,20 @@ def column_features(column: Column, vector: Vector, what: str) -> list[Feature]:
     vector = usable(column, vector, what)
     if column.levels is None:
         return [quantity_feature(column, vector.decoded())]
-    return looked_up(feature_table(column).T, row_codes(column, vector))
+    if vector.codes is None:
+        return looked_up(feature_table(column).T, find_codes(column, vector))
+    return looked_up(feature_table(column)[_value_codes(column, vector)].T, vector.codes)
+
+
+def _value_codes(column: Column, vector: Vector) -> np.ndarray:
+    """The column's code for each of the vector's own codes, of which -1 is missing."""
+    assert column.levels is not None
+    return np.concatenate([find_codes(column, vector), [len(column.levels)]], dtype=np.int32)
 
 
 def row_codes(column: Column, vector: Vector) -> Any:
     """Each row's code: the number of levels for a missing value, and one more for an unseen one."""
-    assert column.levels is not None
-    found = find_codes(column, vector)
-    if vector.codes is None:
-        return found
-    return np.append(found, len(column.levels)).astype(np.min_scalar_type(len(column.levels) + 1))[
-        vector.codes
-    ]
+    return find_codes(column, vector) if vector.codes is None else _value_codes(column, vector)[vector.codes]
 
 
 def looked_up(tables: np.ndarray, index: Any) -> list[Feature]:

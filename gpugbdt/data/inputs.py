@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .arrays import as_array, is_dask, is_instance, is_sparse
-from .frames import pandas_table
+from .frames import arrow_table, narwhals_table, pandas_table, polars_table
 from .table import Table, array_table, plain_names, sparse_table
 
 
@@ -29,28 +30,30 @@ def open_table(X: Any, what: str = "X", may_be_empty: bool = False) -> Table:
 def _open(X: Any, what: str) -> Table:
     if isinstance(X, np.ndarray):
         return _from_array(as_array(X), what)
-    if is_dask(X):
-        return _open(X.compute(), what)
     if isinstance(X, Table):
         return X
+    if is_instance(X, "pandas", "DataFrame"):
+        return pandas_table(X)
+    if is_instance(X, "polars", "DataFrame"):
+        return polars_table(X)
+    if is_instance(X, "pyarrow", "Table", "RecordBatch"):
+        return arrow_table(X)
     if is_sparse(X):  # before mappings: SciPy's DOK is a dict
         return _from_sparse(X, what)
     if isinstance(X, Mapping):
         return _from_mapping(X)
+    if isinstance(X, list | tuple):
+        records = X and (isinstance(X[0], Mapping) or _is_row(X[0]))
+        return _from_records(X, what) if records else _from_array(as_array(X), what)
     if _is_row(X):
         return _from_mapping(dict(X.items()))
-    if isinstance(X, list | tuple) and X and (isinstance(X[0], Mapping) or _is_row(X[0])):
-        return _from_records([dict(row.items()) if _is_row(row) else row for row in X], what)
-    if is_instance(X, "pandas", "DataFrame"):
-        return pandas_table(X)
-    if is_instance(X, "pyarrow", "Table", "RecordBatch"):  # narwhals refuses repeated names
-        return Table(X.shape, X.column, X.schema.names, only_row=lambda: [c[0].as_py() for c in X.columns])
+    if is_dask(X):
+        return _open(X.compute(), what)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
+        return _open(frame.collect().to_native(), what)
     if isinstance(frame, nw.DataFrame):
-        names = frame.columns
-        return Table(frame.shape, lambda j: frame.get_column(names[j]), names, only_row=lambda: frame.row(0))
+        return narwhals_table(frame)
     array = as_array(X)
     if not array.ndim:
         raise ValueError(
@@ -124,9 +127,11 @@ def _size(value: Any) -> int | None:
 
 def _from_records(records: Sequence[Any], what: str) -> Table:
     """A key that only some records have is missing in the others."""
-    if not all(isinstance(record, Mapping) for record in records):
-        raise ValueError(f"{what} starts with a dict, so all of its rows must be dicts.")
-    keys = list(dict.fromkeys(key for record in records for key in record))
+    if set(map(type, records)) != {dict}:
+        records = [dict(row.items()) if _is_row(row) else row for row in records]
+        if not all(isinstance(record, Mapping) for record in records):
+            raise ValueError(f"{what} starts with a dict, so all of its rows must be dicts.")
+    keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
     return Table(
         (len(records), len(keys)),
         lambda j: [record.get(keys[j]) for record in records],

@@ -143,7 +143,7 @@ def _cross_fit(
         fold[rows] = moved(backend, folds(backend, piece.first, piece.n_rows), table.module)
         for number, column in columns.items():
             vector = usable(column, table.vector(places[number]), table.describe(places[number]))
-            group = groups[number][piece.first] = row_codes(column, vector).astype(np.int32) * FOLDS + fold
+            group = groups[number][piece.first] = row_codes(column, vector) * FOLDS + fold
             kept[number].append(backend.asarray(group[rows]))
     joined = [
         own[0] if len(own) == 1 else xp.concat([xp.zeros(0, dtype=xp.int32), *own]) for own in kept.values()

@@ -14,7 +14,7 @@ def feature_table(column: Column) -> np.ndarray:
     if column.statistics is not None:
         return column.statistics
     assert column.levels is not None
-    return np.append(np.arange(len(column.levels)), [np.nan, np.nan])[:, None]
+    return np.concatenate([np.arange(len(column.levels)), [np.nan, np.nan]])[:, None]
 
 
 def levels_sent_left(forest: Forest, schema: Schema, node: int) -> np.ndarray:

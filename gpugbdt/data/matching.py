@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -66,22 +67,31 @@ def chosen_columns(choice: Any, table: Table) -> set[int]:
     ):
         return set()
     items = [choice] if isinstance(choice, str) or not isinstance(choice, Iterable) else list(choice)
-    n_columns, names = table.shape[1], table.names or []
+    n_columns = table.shape[1]
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != n_columns:
             raise ValueError(
                 f"categorical_features is a mask of {len(items)} columns, but X has {n_columns}."
             )
         return set(np.flatnonzero(items).tolist())
-    places = set()
-    for item in items:
-        if named := [j for j, name in enumerate(names) if name == item]:
-            places.update(named)
-        elif isinstance(item, Integral) and -n_columns <= int(item) < n_columns:
-            places.add(int(item) % n_columns)
-        else:
-            raise ValueError(
-                f"categorical_features holds {item!r}, which is neither the name nor the number of one of "
-                f"X's {n_columns} columns."
-            )
-    return places
+    find = column_finder(table.names, n_columns, "categorical_features")
+    return {place for item in items for place in find(item)}
+
+
+def column_finder(names: Sequence[Any] | None, n_columns: int, parameter: str) -> Callable[[Any], list[int]]:
+    """Finds what an entry of a parameter means: the columns of that name, or else the one of that number."""
+    named: dict[Any, list[int]] = {}
+    for place, name in enumerate(names or ()):
+        named.setdefault(name, []).append(place)
+
+    def find(key: Any) -> list[int]:
+        with contextlib.suppress(KeyError, TypeError):  # a list, say, cannot be a name
+            return named[key]
+        if isinstance(key, Integral) and not isinstance(key, bool) and -n_columns <= int(key) < n_columns:
+            return [int(key) % n_columns]
+        raise ValueError(
+            f"{parameter} holds {key!r}, which is neither the name nor the number of one of "
+            f"X's {n_columns} columns."
+        )
+
+    return find

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,10 @@ class Column:
     @property
     def n_features(self) -> int:
         return 1 if self.statistics is None else self.statistics.shape[1]
+
+    def state(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, which keeps a wide model's file small."""
+        return {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray) or v != getattr(Column, k)}
 
     def is_valid(self) -> bool:
         levels, statistics, anchors = self.levels, self.statistics, self.anchors
@@ -86,12 +90,14 @@ class Schema:
         return [str(c.name) if self.named else f"x{i}" for i, c in enumerate(self.columns)]
 
     def state(self) -> list[dict[str, Any]]:
-        return [{f.name: getattr(c, f.name) for f in fields(c)} for c in self.columns]
+        states = {column: column.state() for column in set(self.columns)}  # an array's columns are one object
+        return [states[column] for column in self.columns]
 
     @staticmethod
     def from_state(state: list[dict[str, Any]]) -> Schema:
-        schema = Schema(tuple(Column(**column) for column in state))
+        plain = Column()
+        schema = Schema(tuple(plain if column == {} else Column(**column) for column in state))
         for name, column in zip(schema.names, schema.columns, strict=True):
-            if not column.is_valid():
+            if column is not plain and not column.is_valid():
                 raise ValueError(f"The model is not valid: the parts of its column {name!r} do not agree.")
         return schema

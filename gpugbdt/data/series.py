@@ -2,48 +2,62 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .arrays import EXACT, as_array, is_instance
+from .arrays import EXACT, as_array
 from .vectors import Vector, from_array, from_objects, objects, with_codes
 
-_FEW_ROWS = 2000  # up to here a Python list is quicker than the library's query engine
+_FEW_ROWS = 1000  # up to here a Python list is quicker than Polars' query engine
 _UTC = ("UTC", "Etc/UTC", "GMT", "+00:00", "Z", "tzutc()")
 
 
+@functools.cache
+def _reader(cls: type) -> Callable[[Any, str, bool], Vector] | None:
+    """By the names of the classes, so that no library is imported.
+
+    Narwhals costs more per column than reading a short one does, so it gets only the less common types.
+    """
+    readers = {
+        ("pandas", "Series"): _from_pandas,
+        ("pandas", "Index"): _from_pandas,
+        ("pandas", "ExtensionArray"): _from_pandas,
+        ("polars", "Series"): _from_polars,
+        ("pyarrow", "Array"): _from_arrow,
+        ("pyarrow", "ChunkedArray"): _from_arrow,
+        ("narwhals", "Series"): _unwrapped,
+    }
+    names = ((base.__module__.partition(".")[0], base.__name__) for base in cls.__mro__)
+    return next((readers[name] for name in names if name in readers), None)
+
+
 def is_series(data: Any) -> bool:
-    return (
-        is_instance(data, "pandas", "Series", "Index")
-        or is_instance(data, "pandas.api.extensions", "ExtensionArray")
-        or is_instance(data, "pyarrow", "Array", "ChunkedArray")
-        or isinstance(data, nw.Series)
-        or nw.dependencies.is_polars_series(data)
-    )
+    return _reader(data.__class__) is not None
 
 
 def read_vector(data: Any, what: str, keep_objects: bool = False) -> Vector:
     """`what` names the column in errors. `keep_objects` leaves dates, decimals and the like as objects."""
+    if reader := _reader(data.__class__):
+        return reader(data, what, keep_objects)
     if isinstance(data, list | tuple):
         return from_objects(list(data), what, keep_objects)
-    if isinstance(data, np.ndarray) or not is_series(data):
-        array = as_array(data)
-        if array.ndim != 1:
-            raise ValueError(f"{what} must be one-dimensional, but has shape {array.shape}.")
-        return from_array(array, what, keep_objects)
-    if isinstance(data, nw.Series):
-        data = data.to_native()
-    if is_instance(data, "pyarrow", "Array", "ChunkedArray"):
-        return _from_arrow(data, what, keep_objects)
-    if type(data).__module__.startswith("pandas") or is_instance(data, "pandas", "Series"):
-        return _from_pandas(data, what, keep_objects)
-    return _from_narwhals(nw.from_native(data, series_only=True), what, keep_objects)
+    array = as_array(data)
+    if array.ndim != 1:
+        raise ValueError(f"{what} must be one-dimensional, but has shape {array.shape}.")
+    return from_array(array, what, keep_objects)
 
 
-def _text(values: list[str], codes: np.ndarray | None = None) -> Vector:
-    return Vector("text", objects(values), codes=codes)
+def _unwrapped(series: Any, what: str, keep_objects: bool) -> Vector:
+    if is_series(native := series.to_native()):
+        return read_vector(native, what, keep_objects)
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum):  # the other libraries are modelled on pandas
+        return _from_pandas(series.to_pandas(), what, keep_objects)
+    return _through_narwhals(native, what, keep_objects)
 
 
 def _in_zone(vector: Vector, zone: Any) -> Vector:
@@ -51,7 +65,7 @@ def _in_zone(vector: Vector, zone: Any) -> Vector:
 
 
 def _from_pandas(data: Any, what: str, keep_objects: bool) -> Vector:
-    # Not through narwhals, which copies or refuses several of these types and is slow per column.
+    # Never through narwhals, which copies or refuses several of these types.
     import pandas as pd
 
     dtype = data.dtype
@@ -61,12 +75,16 @@ def _from_pandas(data: Any, what: str, keep_objects: bool) -> Vector:
     if isinstance(dtype, pd.CategoricalDtype):
 
         def read(places: np.ndarray) -> Vector:
-            return _from_pandas(dtype.categories[places], what, keep_objects)
+            categories = dtype.categories
+            categories = categories if len(places) == len(categories) else categories[places]
+            if isinstance(categories.dtype, pd.StringDtype):
+                return Vector("text", categories.to_numpy(object))
+            return _from_pandas(categories, what, keep_objects)
 
         return with_codes(array.codes, len(dtype.categories), read)._replace(declared=True)
     if isinstance(dtype, pd.StringDtype):
         codes, distinct = array.factorize()
-        return _text(distinct.to_numpy(object).tolist(), codes.astype(np.int32))
+        return Vector("text", distinct.to_numpy(object), codes=codes.astype(np.int32))
     if isinstance(dtype, pd.ArrowDtype):
         return _from_arrow(array.__arrow_array__(), what, keep_objects)
     if isinstance(dtype, pd.DatetimeTZDtype) and not keep_objects:
@@ -80,41 +98,73 @@ def _from_pandas(data: Any, what: str, keep_objects: bool) -> Vector:
     return from_array(np.asarray(array), what, keep_objects)
 
 
+def _from_polars(series: Any, what: str, keep_objects: bool) -> Vector:
+    import polars as pl
+
+    dtype = series.dtype
+    whole = pl.Boolean, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8
+    if dtype.is_float() or (isinstance(dtype, whole) and not series.has_nulls()):
+        return Vector("number", series.to_numpy())
+    if not isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+        return _through_narwhals(series, what, keep_objects)
+    if len(series) <= _FEW_ROWS:
+        return from_objects(series.to_list(), what)
+    coded = series.cast(pl.Enum(series.unique().drop_nulls())) if dtype == pl.String else series
+    codes = coded.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    # Categorical columns may share one large dictionary, so a code's text is read from a row that has it.
+    row_of_code = np.empty(codes.max() + 2, np.int64)
+    row_of_code[codes] = np.arange(len(codes))
+
+    def read(places: np.ndarray) -> Vector:
+        return Vector("text", objects(series.gather(row_of_code[places]).to_list()))
+
+    return with_codes(codes.astype(np.int32), len(row_of_code) - 1, read)
+
+
 def _from_arrow(array: Any, what: str, keep_objects: bool) -> Vector:
     import pyarrow as pa
 
-    chunks = pa.chunked_array([array]) if isinstance(array, pa.Array) else array
-    if pa.types.is_string_view(chunks.type):
-        chunks = chunks.cast(pa.large_string())
-    if pa.types.is_string(chunks.type) or pa.types.is_large_string(chunks.type):
+    kind, types = array.type, pa.types
+    if types.is_floating(kind) or (
+        not array.null_count and (types.is_integer(kind) or types.is_boolean(kind))
+    ):
+        return Vector("number", array.to_numpy(zero_copy_only=False))
+    chunks = _without_views(pa.chunked_array([array]) if isinstance(array, pa.Array) else array)
+    if types.is_string(chunks.type) or types.is_large_string(chunks.type):
         coded = chunks.dictionary_encode().combine_chunks()
-        return _text(coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy())
-    if not pa.types.is_dictionary(chunks.type):
-        return _from_narwhals(nw.from_native(chunks, series_only=True), what, keep_objects)
+        return Vector("text", objects(coded.dictionary.to_pylist()), codes=_arrow_codes(coded, 0))
+    if not types.is_dictionary(kind):
+        return _through_narwhals(chunks, what, keep_objects)
     # Each chunk may have its own dictionary; back to back, they are one in which values can repeat.
-    sizes = np.cumsum([0, *(len(chunk.dictionary) for chunk in chunks.chunks)])
-    codes = [chunk.indices.cast(pa.int64()).fill_null(-1).to_numpy() for chunk in chunks.chunks]
-    joined = np.concatenate([np.where(c < 0, -1, c + size) for c, size in zip(codes, sizes, strict=False)])
-    values = pa.chunked_array([chunk.dictionary for chunk in chunks.chunks])
-    if pa.types.is_string_view(values.type):
-        values = values.cast(pa.large_string())
-    vector = with_codes(
-        joined, sizes[-1], lambda places: _from_arrow(values.take(places), what, keep_objects)
-    )
-    return vector._replace(declared=True)
+    dictionaries = [chunk.dictionary for chunk in chunks.chunks]
+    firsts = itertools.accumulate(map(len, dictionaries), initial=0)
+    codes = np.concatenate(list(map(_arrow_codes, chunks.chunks, firsts)))
+    values = _without_views(pa.chunked_array(dictionaries))
+
+    def read(places: np.ndarray) -> Vector:
+        return _from_arrow(values if len(places) == len(values) else values.take(places), what, keep_objects)
+
+    return with_codes(codes, len(values), read)._replace(declared=True)
 
 
-def _from_narwhals(series: Any, what: str, keep_objects: bool) -> Vector:
+def _without_views(chunks: Any) -> Any:
+    """Few of Arrow's functions take string views."""
+    import pyarrow as pa
+
+    return chunks.cast(pa.large_string()) if pa.types.is_string_view(chunks.type) else chunks
+
+
+def _arrow_codes(coded: Any, first: int) -> np.ndarray:
+    """A dictionary array's indices, counted from `first`, and -1 for null."""
+    indices = coded.indices
+    if not indices.null_count:
+        return indices.to_numpy().astype(np.int32) + first
+    return indices.cast("int32").fill_null(-1 - first).to_numpy() + first
+
+
+def _through_narwhals(native: Any, what: str, keep_objects: bool) -> Vector:
+    series = nw.from_native(native, series_only=True)
     dtype = series.dtype
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        if len(series) <= _FEW_ROWS:
-            return from_objects(series.to_list(), what)
-        text = series.cast(nw.String)
-        distinct = text.drop_nulls().unique().to_list()
-        if not distinct:
-            return _text([], np.full(len(text), -1))
-        codes = text.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
-        return _text(distinct, codes.fill_null(-1).to_numpy())
     if dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration):
         vector = from_array(series.to_numpy(), what)  # zoned datetimes come as UTC
         return _in_zone(vector, getattr(dtype, "time_zone", None))

@@ -69,12 +69,14 @@ def survey_columns(shards: Shards, pieces: Pieces, places: list[int], coded: set
         return lambda v: distinct_values(v) if place in coded or v.kind == "mixed" else witnesses(v)
 
     found: dict[int, list[Vector]] = {place: [] for place in places}
+    waiting = dict.fromkeys(places, 0)  # values in the surveys that are not merged yet
     for piece in pieces if places else ():
         for place, surveys in found.items():
             surveys.append(reducer(place)(piece.table.vector(place).take(piece.kept)))
+            waiting[place] += surveys[-1].n_rows
             # Waiting until the new outweigh the old merges each value only a few times.
-            if len(surveys) > 64 or sum(one.n_rows for one in surveys) > 3 * surveys[0].n_rows + 1024:
-                surveys[:] = [merge(place, surveys)]
+            if len(surveys) > 64 or waiting[place] > 2 * surveys[0].n_rows + 1024:
+                surveys[:], waiting[place] = [merge(place, surveys)], 0
     everyone = shards.gather({place: merge(place, surveys) for place, surveys in found.items()})
     return {place: merge(place, [own[place] for own in everyone]) for place in places}
 

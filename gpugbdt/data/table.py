@@ -24,6 +24,7 @@ class Table:
     sparse: Any = None  # canonical CSR of the table's shape, holding the columns that `in_sparse` marks
     in_sparse: np.ndarray | None = None
     only_row: Callable[[], Sequence[Any]] | None = None  # the values of a one-row table, as Python objects
+    floats: Callable[[], np.ndarray] | None = None  # converts a small table of numbers in one call
     text: np.ndarray | None = None  # all of it as one array of text, if it is one
     ordered: bool = True  # whether the columns' places mean anything
     _vectors: dict[tuple[int, bool], Vector] = field(default_factory=dict)
@@ -69,7 +70,8 @@ def _no_rows(place: int) -> np.ndarray:
 
 def array_table(array: Any, names: list[Any] | None = None) -> Table:
     dense = array if array.dtype.kind in "biuf" else None
-    return Table(array.shape, lambda j: array[:, j], names, dense)
+    only_row = (lambda: array[0].tolist()) if array.dtype == object else None
+    return Table(array.shape, lambda j: array[:, j], names, dense, only_row=only_row)
 
 
 def sparse_table(matrix: Any, names: list[Any] | None = None) -> Table:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import datetime as dt
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from numbers import Real
@@ -13,7 +15,8 @@ import numpy as np
 from .arrays import EXACT, is_instance, module_of
 
 TIMES = ("datetime", "duration")
-_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+UNITS = {ticks: unit for unit, ticks in TICKS.items()}
 KIND_WORDS = {"number": "numbers", "datetime": "datetimes", "duration": "durations", "text": "text"}
 _PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_}
 
@@ -66,8 +69,7 @@ class Vector(NamedTuple):
 
     def times(self, values: np.ndarray) -> np.ndarray:
         """Ticks as NumPy datetimes or durations."""
-        unit = next(unit for unit, ticks in _TICKS.items() if ticks == self.ticks)
-        return values.view(f"{'M' if self.kind == 'datetime' else 'm'}8[{unit}]")
+        return values.view(f"{'M' if self.kind == 'datetime' else 'm'}8[{UNITS[self.ticks]}]")
 
 
 def with_codes(codes: np.ndarray, n_values: int, read: Callable[[np.ndarray], Vector]) -> Vector:
@@ -97,26 +99,29 @@ def from_array(array: Any, what: str, keep_objects: bool = False) -> Vector:
         return Vector("number", array)
     if kind in "Mm":
         unit = np.datetime_data(array.dtype)[0]
-        unit = unit if unit in _TICKS else "ns" if unit in ("ps", "fs", "as") else "s"
+        unit = unit if unit in TICKS else "ns" if unit in ("ps", "fs", "as") else "s"
         array = array.astype(f"{kind}8[{unit}]", copy=False)
-        return Vector(TIMES[kind == "m"], array.view(np.int64), np.isnat(array), ticks=_TICKS[unit])
+        return Vector(TIMES[kind == "m"], array.view(np.int64), np.isnat(array), ticks=TICKS[unit])
     if kind == "c":
         raise ValueError(f"Complex data not supported: {what} has type {array.dtype}.")
     return from_objects(array.tolist(), what, keep_objects)
 
 
 def from_objects(items: list[Any], what: str, keep_objects: bool = False) -> Vector:
-    if set(map(type, items)) <= _PLAIN_NUMBERS and not keep_objects:
-        return _numbers(items, what)
+    may_be_numbers = not (keep_objects or (items and type(items[0]) is str))
+    if may_be_numbers and (types := set(map(type, items))) <= _PLAIN_NUMBERS:
+        return _numbers(items, types, what)
+    index: dict[Any, int] = defaultdict(itertools.count().__next__)  # numbers values as they turn up
     try:
-        index: dict[Any, int] = dict.fromkeys(items, -1)
+        codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
     except TypeError as error:
         raise TypeError(
             f"A value in {what} is a collection ({error}); the argument must be a string, a number or a date."
         ) from None
-    distinct = [value for value in index if type(value) is str or not is_missing(value)]
-    index.update(zip(distinct, range(len(distinct)), strict=True))
-    codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
+    present = [type(value) is str or not is_missing(value) for value in index]
+    distinct = list(itertools.compress(index, present))
+    if len(distinct) < len(present):
+        codes = np.where(present, np.cumsum(present, dtype=np.int32) - 1, -1)[codes]
     types = set(map(type, distinct))
     kinds = {kind_of(t) for t in types} or {"number"}
     if "complex" in kinds:
@@ -126,7 +131,7 @@ def from_objects(items: list[Any], what: str, keep_objects: bool = False) -> Vec
         return Vector("number", np.array(distinct), codes=codes)
     if kind in ("text", "mixed") or (keep_objects and types):
         return Vector("mixed" if kind == "mixed" else "text", objects(distinct), codes=codes)
-    vector = _numbers(distinct, what) if kind == "number" else _times(distinct, what)
+    vector = _numbers(distinct, types, what) if kind == "number" else _times(distinct, what)
     return vector._replace(codes=codes).decoded()
 
 
@@ -150,18 +155,18 @@ def kind_of(cls: type) -> str:
     return "complex" if issubclass(cls, complex | np.complexfloating) else "text"
 
 
-def _numbers(items: list[Any], what: str) -> Vector:
+def _numbers(items: list[Any], types: set[type], what: str) -> Vector:
     try:
-        floats = np.array(items, np.float64)
+        floats = np.fromiter(items, np.float64, len(items))
     except OverflowError:
         raise ValueError(f"A number in {what} is too large for float64.") from None
-    missing = np.isnan(floats)
-    if EXACT <= np.abs(floats[~missing]).max(initial=0) <= 2.0**64 and not (floats[~missing] % 1).any():
+    largest = np.fmax.reduce(np.abs(floats), initial=0)
+    if EXACT <= largest <= 2.0**64 and not (floats[~(missing := np.isnan(floats))] % 1).any():
         whole = [0 if gone else int(item) for item, gone in zip(items, missing.tolist(), strict=True)]
         for dtype in (np.int64, np.uint64):
             if np.iinfo(dtype).min <= min(whole) and max(whole) <= np.iinfo(dtype).max:
                 return Vector("number", np.array(whole, dtype), missing)
-    return Vector("number", floats.astype(np.float32) if set(map(type, items)) == {np.float32} else floats)
+    return Vector("number", floats.astype(np.float32) if types == {np.float32} else floats)
 
 
 def numpy_time(value: Any) -> Any:

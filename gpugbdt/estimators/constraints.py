@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from numbers import Integral
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from ..data.matching import column_finder
 from ..data.schema import Schema
 
 
-def _column(schema: Schema, key: Any, parameter: str) -> int:
-    """A column's place, from its name or else its number."""
-    names = [column.name for column in schema.columns]
-    if schema.named and key in names:
-        return names.index(key)
-    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(names):
-        return int(key)
-    raise ValueError(f"{parameter} mentions {key!r}, which is not the name or the number of a column of X.")
+def _finder(schema: Schema, parameter: str) -> Callable[[Any], list[int]]:
+    return column_finder(schema.given_names if schema.named else None, len(schema.columns), parameter)
 
 
 def _is_collection(value: Any) -> bool:
@@ -30,8 +24,9 @@ def monotone_directions(schema: Schema, given: Any, parameter: str = "monotone_c
     by_column = np.zeros(len(schema.columns), np.int8)
     if given is None:
         pairs = []
-    elif isinstance(given, Mapping) or hasattr(given, "items"):
-        pairs = [(_column(schema, key, parameter), direction) for key, direction in given.items()]
+    elif hasattr(given, "items"):
+        find = _finder(schema, parameter)
+        pairs = [(column, direction) for key, direction in given.items() for column in find(key)]
     elif not _is_collection(given) or len(pairs := list(enumerate(given))) != len(by_column):
         raise ValueError(
             f"{parameter} must be a dict, or a list with one entry for each of {len(by_column)} columns."
@@ -55,7 +50,8 @@ def interaction_groups(schema: Schema, given: Any) -> np.ndarray:
     listed = list(given) if _is_collection(given) else [given]
     if not all(map(_is_collection, listed)):
         raise ValueError("interaction_constraints must be a list of lists of column names or numbers.")
-    groups = [[_column(schema, key, "interaction_constraints") for key in group] for group in listed]
+    find = _finder(schema, "interaction_constraints")
+    groups = [[column for key in group for column in find(key)] for group in listed]
     groups += [[column] for column in sorted(set(range(len(schema.columns))).difference(*groups))]
     words = np.zeros((len(schema.columns), -(-len(groups) // 64)), np.uint64)
     for number, group in enumerate(groups):

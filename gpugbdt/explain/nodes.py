@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data.level_splits import levels_sent_left
 from ..data.schema import Column, Schema
-from ..data.vectors import objects
+from ..data.vectors import UNITS, objects
 from ..model.categories import set_members
 from ..model.forest import Forest
 
@@ -84,5 +84,5 @@ def _threshold(column: Column, threshold: float) -> Any:
         if not 0 <= threshold < len(column.anchors):
             return np.copysign(np.inf, threshold)
         anchor = int(column.anchors[int(threshold)])
-        return unit(anchor, {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}[column.ticks]) if unit else anchor
+        return unit(anchor, UNITS[column.ticks]) if unit else anchor
     return unit(int(np.floor(threshold * 1e6)), "us") if unit and abs(threshold) < 9e12 else threshold

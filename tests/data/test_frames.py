@@ -143,6 +143,29 @@ def test_text_of_every_type(column, few_rows, monkeypatch):
     assert_array_equal(features(X, schema)[:, 0], [1, NAN, 0, 1])
 
 
+FINE_TIMES = pd.Series(np.array([1_700_000_000_123_456_789, "NaT", -(10**17) - 999], "M8[ns]"))
+ALL_TYPES = ONE_NONE_ZERO | TEXT | {
+    "fine times": FINE_TIMES,
+    "polars fine times": pl.from_pandas(FINE_TIMES),
+    "arrow fine times": pa.array(FINE_TIMES),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("column", ALL_TYPES.values(), ids=ALL_TYPES)
+def test_one_row_gets_the_features_that_it_gets_among_others(column):
+    schema = learnt(frame_of(column[:2]), 2)  # so the third value of a text is unseen
+    rows = [features(frame_of(column[row : row + 1]), schema) for row in range(3)]
+    assert_array_equal(np.concatenate(rows), features(frame_of(column[:3]), schema))
+
+
+@pytest.mark.parametrize("few_cells", [0, 1000])
+def test_a_frame_of_several_number_types(few_cells, monkeypatch):
+    monkeypatch.setattr("gpugbdt.data.frames._FEW_CELLS", few_cells)
+    X = pd.DataFrame({"a": [2**40 + 1, -3], "b": np.float32([0.1, NAN]), "c": [True, False]})
+    for given in (X, X[["c", "a", "b"]].assign(d=1)):
+        assert_array_equal(features(given, learnt(X)), [[2**40 + 1, X.b[0], 1], [-3, NAN, 0]])
+
+
 CONVERSIONS = {
     "polars": pl.from_pandas,
     "lazy": lambda X: pl.from_pandas(X).lazy(),

@@ -72,6 +72,17 @@ def test_constraints_in_any_container_survive_a_file(tmp_path):
     assert_same_forest(load(tmp_path / "model").fit(frame, Y), model)
 
 
+def test_a_name_constrains_every_column_that_has_it():
+    frame = pd.DataFrame(X, columns=["a", "b", "a", "c"])
+    named = GBDTRegressor(
+        n_estimators=5, monotone_constraints={"a": -1}, interaction_constraints=[["a", "b"]]
+    )
+    listed = GBDTRegressor(
+        n_estimators=5, monotone_constraints=[-1, 0, -1, 0], interaction_constraints=[[0, 1, 2]]
+    )
+    assert_same_forest(named.fit(frame, Y), listed.fit(X, Y))
+
+
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
 def test_columns_interact_only_within_a_group(loss):
     y = Y + 3 * np.nan_to_num(X[:, 0] * X[:, 2] + X[:, 0] * X[:, 1] + X[:, 3] * X[:, 1])
@@ -90,12 +101,12 @@ def test_columns_interact_only_within_a_group(loss):
     ("settings", "message"),
     [
         ({"monotone_constraints": [1]}, "each of 4 columns"),
-        ({"monotone_constraints": {"a": 1}}, "mentions 'a'"),
+        ({"monotone_constraints": {"a": 1}}, "holds 'a'"),
         ({"monotone_constraints": [2, 0, 0, 0]}, "-1, 0 or 1"),
         ({"monotone_constraints": {1: 1}, "categorical_features": [1]}, "categorical"),
         ({"monotone_constraints": {0: 1}}, "more than two classes"),
         ({"interaction_constraints": [0, 1]}, "list of lists"),
-        ({"interaction_constraints": [[0, 4]]}, "mentions 4"),
+        ({"interaction_constraints": [[0, 4]]}, "holds 4"),
     ],
 )
 def test_errors_name_the_cause(settings, message):

@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -99,3 +100,11 @@ def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch):
         other.save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_plain_columns_take_little_room(tmp_path):
+    X = scipy.sparse.eye_array(20, 20_000, format="csr")
+    model = GBDTRegressor(n_estimators=2).fit(X, np.arange(20))
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 20 * X.shape[1]
+    np.testing.assert_array_equal(load(tmp_path / "model").predict(X), model.predict(X))
