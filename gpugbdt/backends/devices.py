@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import re
 from collections.abc import Callable
 
 import numpy as np
 
+from .cuda import GPUUnavailableError, is_started, open_gpu
 from .portable import PortableBackend
 from .protocol import Backend
+
+# Estimates of the least work that a GPU pays for, in steps that take a CPU core a nanosecond or a few.
+_STEPS_PER_ROUND = 500_000  # launching a round's kernels takes the host some tenths of a millisecond
+_STEPS_TO_START = 100_000_000  # importing CuPy, making a context and loading kernels take far longer
 
 
 def _cpu(n_jobs: int | None) -> Backend:
@@ -29,16 +36,23 @@ def check_device(device: object) -> None:
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:<number>', not {device!r}.")
 
 
-def choose_backend(device: str, n_jobs: int | None = None, input_gpu: int | None = None) -> Backend:
-    """`input_gpu` is the GPU that holds the input, if one does: "auto" and "cuda" then take that one."""
+def choose_backend(
+    device: str,
+    n_jobs: int | None = None,
+    input_gpu: int | None = None,
+    steps: float = math.inf,
+    rounds: int = 1,
+) -> Backend:
+    """`input_gpu` is the GPU that holds the input, if one does: "auto" and "cuda" then take that one.
+
+    For host input, "auto" keeps a job of few `rounds` of few `steps` on the CPU, and does not import CuPy.
+    """
     check_device(device)
     if device in BACKENDS:
         return BACKENDS[device](n_jobs)
-    from .cuda import GPUUnavailableError, open_gpu
-
-    try:
+    if device != "auto" or input_gpu is not None:
         return open_gpu(int(device[5:]) if ":" in device else input_gpu)
-    except GPUUnavailableError:
-        if device == "auto" and input_gpu is None:
-            return BACKENDS["cpu"](n_jobs)
-        raise
+    if steps >= _STEPS_PER_ROUND and (steps * rounds >= _STEPS_TO_START or is_started()):
+        with contextlib.suppress(GPUUnavailableError):
+            return open_gpu(None)
+    return BACKENDS["cpu"](n_jobs)

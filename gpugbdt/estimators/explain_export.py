@@ -28,13 +28,13 @@ class ExplainExportMixin:
 
         def _check_fitted(self) -> None: ...
 
-        def _open(self, X: Any) -> tuple[Backend, Source]: ...
+        def _open(self, X: Any, every_node: bool = False) -> tuple[Backend, Source]: ...
 
     def explain(self, X: Any, *, interactions: bool = False) -> Explanation:
         """Exact path-dependent SHAP values of the raw score, by input column; or by pair of columns."""
         from ..explain.values import explain
 
-        backend, source = self._open(X)
+        backend, source = self._open(X, every_node=True)
         n_outputs, classes = self.forest_.n_outputs, getattr(self, "classes_", ())
         by_class = len(classes) > 2 or (len(classes) and self.forest_.link == "softmax")
         names = [str(name) for name in (classes if by_class else range(n_outputs))]

@@ -25,8 +25,6 @@ from .explain_export import ExplainExportMixin
 from .objectives import check_offset
 from .saving import save
 
-_FEW_CELLS = 1 << 16  # under device="auto", so little host input is not worth the trip to a GPU
-
 
 class ForestEstimator(ExplainExportMixin, BaseEstimator):
     device: str
@@ -92,13 +90,13 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
         self._check_fitted()
         save(self, path)
 
-    def _open(self, X: Any) -> tuple[Backend, Source]:
+    def _open(self, X: Any, every_node: bool = False) -> tuple[Backend, Source]:
         self._check_fitted()
         source, gpu = read_table(X, self.schema_, type(self).__name__), gpu_of(X)
         if hasattr(self, "missing_"):  # an imported model
             source = with_sentinels(source, self.missing_["ranges"], self.missing_["absent"] and is_sparse(X))
-        small = self.device == "auto" and gpu is None and source.shape[0] * source.shape[1] < _FEW_CELLS
-        return choose_backend("cpu" if small else self.device, self.n_jobs, gpu), source
+        steps = source.shape[0] * len(self.forest_.left if every_node else self.forest_.output)
+        return choose_backend(self.device, self.n_jobs, gpu, steps), source
 
     def _by_block(
         self,

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import math
+import operator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sklearn.base import is_classifier
 
 from ..backends.devices import choose_backend
 from ..backends.protocol import Backend
-from ..data.arrays import gpu_of
+from ..data.arrays import gpu_of, is_dask, is_sparse
 from ..data.batches import Given, Partitions
-from ..data.dataset import prepare
+from ..data.dataset import prepare, unwrapped
 from ..data.preparation import Prepared
 from ..model.forest import Forest
+
+_AUTOMATIC_ROUNDS = 1000  # a guess at what validation grows, for the choice of device
 
 
 @contextlib.contextmanager
 def prepared(model: Any, given: list[Given], resuming: bool = False) -> Iterator[tuple[Backend, Prepared]]:
     """The model's backend, in session, and the sets binned on it. `resuming` keeps its schema and classes."""
-    X = given[0].X
-    backend = choose_backend(model.device, model.n_jobs, gpu_of(X))
+    X = unwrapped(given[0]).X
+    rounds = _AUTOMATIC_ROUNDS if isinstance(model.n_estimators, str) else int(model.n_estimators)
+    backend = choose_backend(model.device, model.n_jobs, gpu_of(X), _count_values(X), rounds)
     if isinstance(X, Partitions):  # this is one worker's part of a fit
         backend = backend.sharded(X.shards)
     with backend.session():
@@ -37,6 +42,15 @@ def prepared(model: Any, given: list[Given], resuming: bool = False) -> Iterator
             model_name=type(model).__name__,
         )
         yield backend, data
+
+
+def _count_values(X: Any) -> float:
+    """Without reading them. Batches and partitions count as endless, so all workers choose alike."""
+    if is_sparse(X):
+        return X.nnz
+    if isinstance(X, Mapping | list | tuple):
+        return sum(map(operator.length_hint, X.values() if isinstance(X, Mapping) else X))
+    return math.prod(X.shape) if hasattr(X, "shape") and not is_dask(X) else math.inf
 
 
 def common_attributes(forest: Forest, backend: Backend, data: Prepared, seed: int) -> dict[str, Any]:

@@ -46,6 +46,11 @@ def open_gpu(index: int | None) -> CudaBackend:
     raise GPUUnavailableError(f"{problem}\n{_INSTALL}")
 
 
+def is_started() -> bool:
+    """Whether this process has already paid for opening a GPU."""
+    return bool(_opened)
+
+
 @functools.cache
 def _import_cupy() -> tuple[Any, str]:
     try:

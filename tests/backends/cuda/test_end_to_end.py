@@ -12,6 +12,7 @@ import pytest
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
 from gpugbdt.backends import cuda
+from gpugbdt.backends.devices import choose_backend
 from tests.helpers import Tensor, assert_same_forest, make_table
 
 SMALL = {"n_estimators": 3, "max_depth": 3}
@@ -107,7 +108,7 @@ def test_a_gpu_that_does_not_exist(cupy):
 
 def test_without_a_gpu(machine):
     machine.visible = False
-    assert GBDTRegressor(**SMALL).fit(*make_table(20)).device_ == "cpu"
+    assert choose_backend("auto").name == "cpu"
     with pytest.raises(
         cuda.GPUUnavailableError, match=r"(?s)no CUDA-capable device.*pip install 'cupy-cuda12x"
     ):
