@@ -94,9 +94,7 @@ def _choose(job: Job, plan: Plan, watcher: Watcher | None) -> tuple[Outcome, Arr
     trials: list[Trial] = []
     with progress_bar(None, model.verbose) as bar:
         for settings in plan.candidates:
-            method = job.method(settings)
-            boosters = [job.trial_booster(method, folds.training(fold)) for fold in range(plan.used)]
-            stopping = stopping_for(model, settings)
+            boosters, stopping = job.fold_boosters(settings, folds), stopping_for(model, settings)
             trials.append(cross_validate(boosters, folds, metric, stopping, not plan.refit, bar.update))
             del boosters
     weights, score = blend_weights(trials, metric)

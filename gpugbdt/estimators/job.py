@@ -10,12 +10,15 @@ import numpy as np
 
 from ..backends.protocol import Backend
 from ..data.preparation import Prepared
-from ..formulas.losses import SquaredError
+from ..formulas.custom import ArrayLoss
+from ..formulas.losses import Quantile, SquaredError
 from ..model.forest import Forest
 from ..training.boosting import Booster, Method
 from ..training.evaluation import Monitor
+from ..training.folds import Folds
 from ..training.metrics import Metric
 from ..training.objective import Objective
+from ..training.ranking import RankingObjective
 from .metrics import make_metrics
 from .objectives import check_offset, huber_deltas, regression_loss
 from .rules import growth_rules
@@ -78,7 +81,16 @@ class Job:
             booster.resume(self.earlier)
         return booster
 
-    def trial_booster(self, method: Method, objective: Objective) -> Booster:
-        """For the training rows under other weights."""
-        monitor = Monitor([], [], objective.n_rows, None)
-        return Booster(self.data.bins, objective, method, monitor, self.base, self._sources[:1])
+    def trial_booster(self, method: Method, objective: Objective, copies: int = 1) -> Booster:
+        """For the training rows under other weights or targets."""
+        monitor, base = Monitor([], [], objective.n_rows, None), np.tile(self.base, copies)
+        method = method._replace(copies=copies > 1)
+        return Booster(self.data.bins, objective, method, monitor, base, self._sources[:1])
+
+    def fold_boosters(self, settings: Settings, folds: Folds) -> list[Booster]:
+        """Where a round is one Newton tree, the folds grow theirs in the same calls, to the same bits."""
+        method, train = self.method(settings), self.train
+        fused = not isinstance(train.loss, ArrayLoss | Quantile) and not isinstance(train, RankingObjective)
+        if folds.used > 1 and train.n_outputs == 1 and method.step == "newton" and fused:
+            return [self.trial_booster(method, folds.side_by_side(), folds.used)]
+        return [self.trial_booster(method, folds.training(fold)) for fold in range(folds.used)]

@@ -28,6 +28,7 @@ class Method(NamedTuple):
     vector_leaves: bool
     rules: Rules
     seed: int
+    copies: bool = False  # whether the outputs are copies of one model, and so share its random draws
 
 
 class Booster:
@@ -59,7 +60,7 @@ class Booster:
         )
         self.batches = np.split(np.arange(trees), range(0, trees, self.grower.work.trees_at_once)[1:])
         self.assembler = Assembler(bins.edges, loss.link, base, trees)
-        self.rounds = 0
+        self.rounds, self.copies = 0, method.copies
 
     def _sets(self) -> list[tuple[Objective, Array]]:
         """Each set of rows, with a view of its scores."""
@@ -119,7 +120,8 @@ class Booster:
         else:
             inputs = now.row_inputs(self.plain)
         for output in self.batches:
-            grower.grow(inputs, output, number * trees + output, np.full(len(output), number))
+            draw = np.full(len(output), number)
+            grower.grow(inputs, output, draw if self.copies else number * trees + output, draw)
             if self.fitter:
                 grown, values, now = self.fitter.fit(grower, now, score)
                 self.assembler.add(grown, output, values)

@@ -60,9 +60,17 @@ class Folds:
         kept = xp.astype(self.of_row != fold, xp.float64)
         return replace(self.objective, weight=kept if weight is None else kept * weight)
 
+    def side_by_side(self) -> Objective:
+        """Turns one output into one for each fold, whose targets are missing where they are held out."""
+        xp, target = self.objective.backend.xp, self.objective.target
+        held = self.of_row == xp.arange(self.used, dtype=xp.int8)[:, None]
+        return replace(self.objective, target=xp.where(held, xp.nan, target))
+
     def held_out(self, scores: list[Array]) -> Array:
         """The validation rows' scores, each from the model that did not train on it."""
         xp = self.objective.backend.xp
+        if len(scores) < self.used:  # one booster has the folds side by side
+            scores = [scores[0][fold : fold + 1, :] for fold in range(self.used)]
         result, fold = xp.take(scores[0], self.rows, axis=1), xp.take(self.of_row, self.rows)
         for number, score in enumerate(scores[1:], 1):
             result = xp.where(fold == number, xp.take(score, self.rows, axis=1), result)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, mean_squared_error
@@ -12,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, load
 from gpugbdt.backends.devices import choose_backend
 from gpugbdt.estimators import settings
+from gpugbdt.estimators.job import Job
 from gpugbdt.formulas.losses import SquaredError
 from gpugbdt.training.boosting import Booster
 from gpugbdt.training.folds import Folds
@@ -159,3 +161,23 @@ def test_every_device_chooses_the_same_model(device, task, monkeypatch):
     assert ours.n_estimators_ > 1
     assert ours.best_score_ == reference.best_score_
     assert_same_forest(ours, reference)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "more"),
+    [
+        (GBDTRegressor(min_samples_leaf=3, monotone_constraints={0: 1}), Y, {}),
+        (GBDTRegressor(loss="poisson", max_leaves=5), np.round(np.exp(Y / 2)), {"offset": Y / 9}),
+        (GBDTClassifier(colsample_bytree=0.7), Y > 0, {"sample_weight": np.arange(500) % 4}),
+    ],
+)
+def test_folds_side_by_side_choose_what_separate_ones_do(model, y, more, monkeypatch):
+    together = clone(model).fit(X, y, **more)
+
+    def separate(job, chosen, folds):
+        return [job.trial_booster(job.method(chosen), folds.training(k)) for k in range(folds.used)]
+
+    monkeypatch.setattr(Job, "fold_boosters", separate)
+    apart = clone(model).fit(X, y, **more)
+    assert together.best_score_ == apart.best_score_
+    assert_same_forest(together, apart)
