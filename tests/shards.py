@@ -13,7 +13,7 @@ from gpugbdt.backends.shards import Shards
 from gpugbdt.backends.tables import DenseBins, SparseBins
 from gpugbdt.data.dataset import prepare
 from gpugbdt.data.sources import ALL, ArraySource, dense
-from gpugbdt.estimators import boosted, forests
+from gpugbdt.estimators import fitting
 
 
 class ThreadShards(Shards):
@@ -106,8 +106,7 @@ def fit_on_shards(model, device, owners, *args, journal=None, **kwargs):
 
     The rows are read and binned as one table, so this tests training alone.
     """
-    local, module = threading.local(), boosted if isinstance(model, boosted.BoostedTrees) else forests
-
+    local = threading.local()
     devices = [device] * (max(owners) + 1) if isinstance(device, str) else device
 
     def own_backend(_, n_jobs, *__):
@@ -123,5 +122,5 @@ def fit_on_shards(model, device, owners, *args, journal=None, **kwargs):
         fitted.shards_ = shards
         return fitted
 
-    with mock.patch.multiple(module, choose_backend=own_backend, prepare=own_share):
+    with mock.patch.multiple(fitting, choose_backend=own_backend, prepare=own_share):
         return run_shards(len(devices), fit)
