@@ -11,7 +11,8 @@ from ..backends.tables import Edges
 from ..model.forest import Forest
 from .groups import NOT_FINITE
 
-_MAX_WAITING = 16  # batches. Fetching one waits for the device, so this bounds how far the host runs ahead.
+_AT_ONCE = 16  # batches that are converted together
+_LEFT_QUEUED = 8  # later batches, which keep a GPU busy meanwhile
 
 
 class Assembler:
@@ -33,20 +34,20 @@ class Assembler:
     ) -> None:
         """`value` (pool nodes, width) replaces the grown leaves' own."""
         self._waiting.append((grown, output, value))
-        if len(self._waiting) == _MAX_WAITING:
-            self.flush()
+        if len(self._waiting) == _AT_ONCE + _LEFT_QUEUED:
+            self.flush(_AT_ONCE)
 
     def forest(self) -> Forest:
         self.flush()
         self._parts = [Forest.concatenate(self._parts)]
         return self._parts[0]
 
-    def flush(self) -> None:
-        """Convert the batches that wait."""
+    def flush(self, count: int | None = None) -> None:
+        """Convert the first `count` batches that wait, or all of them."""
         if not self._waiting:
             return
-        waiting, outputs, values = zip(*self._waiting, strict=True)
-        self._waiting = []
+        waiting, outputs, values = zip(*self._waiting[:count], strict=True)
+        del self._waiting[:count]
         batches: list[Grown] = [batch() if callable(batch) else batch for batch in waiting]
         if not all(np.isfinite(b.peaks).all() for b in batches):
             raise ValueError(NOT_FINITE)

@@ -118,6 +118,13 @@ class Kernels:
         self._module, self._array_type = cupy.RawModule(code=source, options=OPTIONS), cupy.ndarray
         self._text = re.sub(r"//.*", "", source)
         self._device, self._shared_limit = device, shared_limit
+        self._structs: dict[str, _Parameter] = {}
+
+    def pack(self, struct: str, fields: Any) -> np.ndarray:
+        """The bytes of a struct, checked like an argument, for the caller to put in device memory."""
+        if struct not in self._structs:
+            self._structs[struct] = self._parameter(struct, [struct])
+        return self._structs[struct].pack(fields)
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         """Builds a kernel's launcher on first use."""

@@ -27,8 +27,7 @@ struct Listable {
   __device__ __forceinline__ Listable(const Growth& g, int tree, bool lists) {
     rows = lists ? g.level->training_rows : 0;
     // With several gradients, a row without a hessian may still have one of them.
-    pairs = GRADIENTS == 1 && g.trees[tree].active_rows < rows ? g.pairs + (i64)tree * g.n_pairs * g.n_rows
-                                                               : nullptr;
+    pairs = GRADIENTS == 1 && g.trees[tree].inactive_rows ? g.pairs + (i64)tree * g.n_pairs * g.n_rows : nullptr;
   }
   __device__ __forceinline__ bool has(i64 row) const { return row < rows && (!pairs || pairs[row].x); }
 };

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..growth import Rules
 from ..tables import Array, Bins
-from .kernels import Kernels, Record
-from .workspace import CudaWorkspace
+from .kernels import Kernels
+from .workspace import ATTEMPTS, CudaWorkspace
 
 if TYPE_CHECKING:
     from .backend import CudaBackend
@@ -21,28 +21,24 @@ class ShardedWorkspace(CudaWorkspace):
     def __init__(self, backend: CudaBackend, bins: Bins, rules: Rules, trees: int) -> None:
         super().__init__(backend, bins, rules, trees)
         self._link, self._cells = backend.link(), self._upload(self.layout.real_cells(), np.int64)
-        fields = {"peaks": ["peaks"], "totals": ["magnitudes", "active_rows"], "active": ["active_rows"]}
-        self._places = {
-            key: self._upload(self._pool.places("trees", names), np.int64) for key, names in fields.items()
-        }
-        self._places["sums"] = self._upload(self._pool.places("roots", ["sums"]), np.int64)
+        self._peaks = self._upload(self._pool.places("peaks"), np.int64)
+        self._totals = self._upload(self._pool.places("magnitudes", "active_rows", "sums"), np.int64)
 
-    def _quantise(self, kernels: Kernels, rows: Record) -> None:
-        grid, words, places = self._row_grid(self._trees), self._pool.words(), self._places
+    def _quantise(self, kernels: Kernels) -> None:
+        words = self._pool.words()
 
         def reduce(at: Array, maximum: bool = False) -> None:
             values = words[at]
             self._link.reduce(values, maximum)
             words[at] = values
 
-        kernels.find_peaks(grid, 256, self._growth, rows)
-        reduce(places["peaks"], maximum=True)  # doubles that are not negative order like their bits
-        kernels.widen_gradients(grid, 256, self._growth, rows)
-        own_active = words[places["active"]]
-        reduce(places["totals"])
-        kernels.narrow_gradients(grid, 256, self._growth)
-        words[places["active"]] = own_active  # routing asks whether all of this shard's rows are active
-        reduce(places["sums"])
+        for _ in range(ATTEMPTS):
+            kernels.quantise(self._row_grid(self._trees), 256, self._growth)
+            reduce(self._peaks, maximum=True)  # doubles that are not negative order like their bits
+            reduce(self._totals)
+            kernels.settle(1, 128, self._growth, self._trees)
+            if self._pool.read_trees()["settled"].all():
+                break
 
     def build_histograms(self, depth: int, first: int) -> None:
         super().build_histograms(depth, first)

@@ -6,6 +6,7 @@ import pytest
 from gpugbdt import GBDTRegressor
 from gpugbdt.backends.cuda import layout, open_gpu, workspace
 from gpugbdt.backends.cuda.kernels import KernelFile
+from gpugbdt.backends.cuda.pool import Pool
 from tests.backends.test_growth import CASES, Case, assert_same_growth
 from tests.helpers import assert_same_forest, make_table
 
@@ -72,16 +73,31 @@ def test_replayed_trees_equal_the_reference(cupy, settings):
 
 
 def test_an_ordinary_tree_is_one_graph_and_no_sync(machine):
-    X, y = make_table(100, 3)
+    X, y = make_table(40, 3)
 
     def cost(rounds):
-        before = np.array([machine.syncs, machine.graph_launches])
+        before = np.array([machine.syncs, machine.graph_launches, machine.calls])
         GBDTRegressor(device="cuda", n_estimators=rounds, max_depth=12).fit(X, y)
-        return np.array([machine.syncs, machine.graph_launches]) - before
+        return np.array([machine.syncs, machine.graph_launches, machine.calls]) - before
 
     cost(1)
-    # The one sync per tree fetches it. Those come together, after a run of trees.
-    assert (cost(6) - cost(2)).tolist() == [4, 4]
+    # The other calls send the roots (two), add the leaves to the scores, and copy the tree.
+    assert (cost(30) - cost(2)).tolist() == [0, 28, 28 * 5]
+
+
+def test_gradients_are_computed_again_only_when_their_scale_changes(gpu, monkeypatch):
+    attempts, snapshot = [], Pool.snapshot
+
+    def spy(pool, most_nodes):
+        attempts.extend(pool.read_trees()["attempts"])
+        return snapshot(pool, most_nodes)
+
+    monkeypatch.setattr(Pool, "snapshot", spy)
+    X, y = make_table(300, 3)
+    y[0] = 1e4  # as it is fitted, the peak falls, and so does its ratio to the mean
+    models = [GBDTRegressor(device=d, n_estimators=60, max_depth=2).fit(X, y) for d in ("cuda", "portable")]
+    assert_same_forest(*models)
+    assert set(attempts) >= {1, 2} and np.mean(attempts) < 1.3
 
 
 def test_numeric_parameters_compile_nothing(cupy):
