@@ -39,8 +39,14 @@ class ArraySource:
     def read(self, backend: Backend, rows: Index, features: Index) -> Array:
         with beside(self.array):
             rows = rows if self.kept is None else self.kept[rows]
-            crossed = not isinstance(rows, slice) and not isinstance(features, slice)
-            block = self.array[rows[:, None] if crossed else rows, features]
+            if isinstance(rows, slice):
+                block = self.array[rows, features]
+            elif not isinstance(features, slice):
+                block = self.array[rows[:, None], features]
+            elif type(part := self.array[:, features]) is np.ndarray and 0 < part.shape[1] <= 4:
+                block = np.stack([column[rows] for column in part.T]).T  # NumPy is slow at short rows
+            else:
+                block = part[rows]
             block = block.astype(
                 np.float32 if block.itemsize < 4 or block.dtype.char == "f" else np.float64, copy=False
             )

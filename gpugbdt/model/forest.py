@@ -122,8 +122,9 @@ class Forest:
             n: np.concatenate([getattr(p, n) for p in parts]) for n in (*NODE_ARRAYS, "output", "sets")
         }
         sets_before = np.cumsum([0, *(len(p.sets) for p in parts[:-1])])
-        shift = np.repeat(sets_before, [len(p.feature) for p in parts])
-        joined["category_set"] = np.where(joined["category_set"] < 0, -1, joined["category_set"] + shift)
+        is_set = np.flatnonzero(joined["category_set"] >= 0)
+        part = np.searchsorted(np.cumsum([len(p.feature) for p in parts]), is_set, side="right")
+        joined["category_set"][is_set] += sets_before[part]
         starts = np.cumsum(np.concatenate([[0], *(np.diff(p.starts) for p in parts)]))
         return replace(parts[0], starts=starts, **joined)
 

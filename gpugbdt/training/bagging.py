@@ -39,6 +39,12 @@ class Gini(Loss):
 
 def bag(bins: Bins, objective: Objective, rules: Rules, trees: int, seed: int, verbose: int | None) -> Forest:
     """The mean of `trees` trees. The objective's loss is `Gini` or squared error."""
+    return _grow(bins, objective, rules, trees, seed, verbose).forest()  # joined once the workspace is freed
+
+
+def _grow(
+    bins: Bins, objective: Objective, rules: Rules, trees: int, seed: int, verbose: int | None
+) -> Assembler:
     backend, n, width = objective.backend, objective.n_rows, objective.n_outputs
     classes = isinstance(objective.loss, Gini)
     base = np.zeros(width) if classes else objective.best_constant()
@@ -86,7 +92,7 @@ def bag(bins: Bins, objective: Objective, rules: Rules, trees: int, seed: int, v
             assembler.flush()  # deep trees take far more memory as grown nodes than in a forest
             stage.save(assembler.parts)
             bar.update(len(numbers))
-    return assembler.forest()
+    return assembler
 
 
 def _leaves_by_tree(pool: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:

@@ -34,8 +34,11 @@ class CPUBackend(PortableBackend):
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         if min(len(items), self.team.threads) < 2:
             return super().map(function, items)
-        with ThreadPoolExecutor(self.team.threads) as pool:
-            return list(pool.map(function, items))
+        # This thread works too, from the far end: memory that it frees serves the rest of the fit.
+        with ThreadPoolExecutor(self.team.threads - 1) as pool:
+            futures = [pool.submit(function, item) for item in items]
+            own = {i: function(items[i]) for i in reversed(range(len(items))) if futures[i].cancel()}
+            return [own[i] if i in own else future.result() for i, future in enumerate(futures)]
 
     def elementwise(self, program: Program, *args: Any) -> tuple[Array, ...]:
         return elementwise.elementwise(self.team, program, args)
