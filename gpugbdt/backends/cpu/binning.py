@@ -34,6 +34,14 @@ def search_table(starts: np.ndarray, edges: np.ndarray, dtype: np.dtype) -> Stat
 
 
 @inlined
+def rank_of(table: State, which: int, x: float) -> int:
+    """The number of edges below `x`, or 0 for NaN."""
+    origin = peek(table.first, which)
+    rank = count_below(load(table.edges, origin, _FAN), x) * _FAN
+    return rank + count_below(load(table.edges, origin + _FAN + rank, _FAN), x)
+
+
+@inlined
 def rank_strip(
     table: State,
     which: int,

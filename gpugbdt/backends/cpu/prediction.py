@@ -1,4 +1,4 @@
-"""Walks rows down any forest. Many rows and small trees go to `sweep.py`, which is faster for those."""
+"""Walks rows down any forest. Many rows go to `blocks.py`, which is faster for those."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from ...formulas import splits
 from ...model.forest import Forest
 from ..tables import SparseRows
-from . import sweep
+from . import blocks
 from .binning import as_strided
 from .emit import inline
 from .native import State, inlined, kernel
@@ -78,18 +78,14 @@ def _walk(s: State, task: int, worker: int) -> None:
 
 @kernel
 def _walk_sparse(s: State, task: int, worker: int) -> None:
-    """Each row is spread into a row of zeros. Most rows take a tree's path for zeros, which is listed."""
-    forest, dense = s.forest, s.dense[worker]
-    nodes, starts, sets, path, path_starts = forest.nodes, forest.starts, forest.sets, s.path, s.path_starts
+    """Each row is spread into a row of zeros."""
+    nodes, starts, sets, dense = s.forest.nodes, s.forest.starts, s.forest.sets, s.dense[worker]
     for row in range(task * _ROWS, min((task + 1) * _ROWS, len(s.starts) - 1)):
         for e in range(s.starts[row], s.starts[row + 1]):
             poke(dense, peek(s.feature, e), peek(s.value, e))
         for tree in range(len(starts) - 1):
-            step, last = peek(path_starts, tree), peek(path_starts, tree + 1) - 1
-            while step < last and peek(dense, peek(path, 2 * step + 1)) == 0:
-                step += 1
-            at = peek(path, 2 * step)
-            while step < last and nodes[np.uint64(at)]["left"] >= 0:
+            at = peek(starts, tree)
+            while nodes[np.uint64(at)]["left"] >= 0:
                 node = nodes[np.uint64(at)]
                 at = peek(starts, tree) + _child(node, sets, peek(dense, node["feature"]))
             _arrive(s, tree, row, at)
@@ -109,31 +105,16 @@ def _packed(forest: Forest) -> State:
     return forest.cache["cpu"]
 
 
-def _paths_of_zeros(team: Team, forest: Forest) -> dict[str, np.ndarray]:
-    """Each tree's (node, feature) pairs from its root to the leaf of a row of zeros."""
-    if "cpu zeros" not in forest.cache:
-        left, parent = forest.left_child(), np.full(len(forest.left), -1)
-        splits_at = np.flatnonzero(left >= 0)
-        parent[left[splits_at]] = parent[left[splits_at] + 1] = splits_at
-        steps = [find_leaves(team, forest, np.zeros((1, forest.n_features)))[0] + forest.starts[:-1]]
-        while len(steps[-1]):
-            above = parent[steps[-1]]
-            steps.append(above[above >= 0])
-        nodes = np.sort(np.concatenate(steps))
-        path = np.column_stack([nodes, forest.feature[nodes]])
-        forest.cache["cpu zeros"] = {"path": path, "path_starts": np.searchsorted(nodes, forest.starts)}
-    return forest.cache["cpu zeros"]
-
-
-def _run_walk(
+def _predict(
     team: Team, forest: Forest, block: np.ndarray | SparseRows, score: np.ndarray, leaves: np.ndarray
 ) -> None:
     tasks = -(-block.shape[0] // _ROWS)
-    if isinstance(block, SparseRows):
+    if blocks.suits(forest, block):
+        blocks.predict(team, forest, block, score, leaves)
+    elif isinstance(block, SparseRows):
         state = State(
             forest=_packed(forest), score=score, leaves=leaves, starts=block.starts, feature=block.feature,
             value=block.value, dense=np.zeros((team.threads, forest.n_features)),
-            **_paths_of_zeros(team, forest),
         )  # fmt: skip
         team.run(_walk_sparse, state, tasks)
     else:
@@ -145,13 +126,10 @@ def _run_walk(
 
 
 def add_scores(team: Team, forest: Forest, block: np.ndarray | SparseRows, score: np.ndarray) -> None:
-    if not isinstance(block, SparseRows) and sweep.suits(forest, block):
-        sweep.add_scores(team, forest, block, score)
-    else:
-        _run_walk(team, forest, block, score, _NO_LEAVES)
+    _predict(team, forest, block, score, _NO_LEAVES)
 
 
 def find_leaves(team: Team, forest: Forest, block: np.ndarray | SparseRows) -> np.ndarray:
     leaves = np.empty((block.shape[0], forest.n_trees), np.int32)
-    _run_walk(team, forest, block, _NO_SCORE, leaves)
+    _predict(team, forest, block, _NO_SCORE, leaves)
     return leaves

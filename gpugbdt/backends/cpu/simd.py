@@ -222,6 +222,30 @@ def count_below(typing_context: Any, vector: Any, value: Any) -> Any:
     return types.int64(vector, vector.dtype), emit
 
 
+@intrinsic
+def above(typing_context: Any, bytes_: Any, mask: Any, limit: Any) -> Any:
+    """A bit for each of 64 bytes: whether `byte & mask > limit`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask, limit = (broadcast(builder, value, bytes_.lanes) for value in args[1:])
+        return builder.bitcast(builder.icmp_unsigned(">", builder.and_(args[0], mask), limit), _I64)
+
+    return types.int64(bytes_, types.uint8, types.uint8), emit
+
+
+@intrinsic
+def with_bit(typing_context: Any, vector: Any, where: Any, bit: Any) -> Any:
+    """Set `bit` in some lanes. `where` is a vector of words, with one bit for each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen = builder.bitcast(args[1], ir.VectorType(ir.IntType(1), vector.lanes))
+        return builder.select(
+            chosen, builder.add(args[0], broadcast(builder, args[2], vector.lanes)), args[0]
+        )
+
+    return vector(vector, where, vector.dtype), emit
+
+
 def _permuted(builder: Any, vector: Any, index: Any) -> Any:
     """`vector[index]`. LLVM turns this pattern into one instruction where the CPU has one."""
     result = vector.type(ir.Undefined)

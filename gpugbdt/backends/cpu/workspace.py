@@ -12,8 +12,8 @@ from ..portable.nodes import best_first
 from ..shards import Shards
 from ..tables import Bins
 from . import gradients, histograms, nodes, routing, search, splitting
+from .memory import aligned_zeros
 from .native import State, kernel, serial_kernel, with_allocation
-from .simd import LANES
 from .team import Team
 from .tiles import tiled
 
@@ -34,13 +34,6 @@ _best_first = with_allocation(best_first)
 def _pick_winners(w: State) -> int:
     _best_first(w.nodes[: w.pool_size], w.n_trees, w.rules.max_leaves, w.won)
     return 0
-
-
-def _aligned_zeros(*shape: int) -> np.ndarray:
-    """int64, with each row on its own cache lines, and room for a vector load past its end."""
-    length = -(-(shape[-1] + LANES) // 16) * 16
-    memory = np.zeros(int(np.prod(shape[:-1])) * length + 8, np.int64)
-    return memory[-memory.ctypes.data % 64 // 8 :][: len(memory) - 8].reshape(*shape[:-1], length)
 
 
 def _count_chunks(n_rows: int, threads: int, trees: int, deep: bool) -> int:
@@ -73,7 +66,7 @@ class CPUWorkspace:
             useful_slots=trees * useful + 8 * threads,
             most_slots=max(2, _HISTOGRAM_BYTES // (8 * planes * slot_plane)),
         )
-        floats = _aligned_zeros(threads, 4 * gradients.BLOCK)
+        floats = aligned_zeros(threads, 4 * gradients.BLOCK)
         settings = {f.name: getattr(rules, f.name) for f in dataclasses.fields(rules)}
         derived = {name: getattr(rules, name) for name in ("counted", "sampled", "bounded", "strides")}
         self.state = State(
@@ -111,7 +104,7 @@ class CPUWorkspace:
             **dict.fromkeys(("pool_size", "routed", "depth", "level_start", "level_end"), 0),
             **dict.fromkeys(("window_start", "window_end", "n_families", "n_tasks", "looking_again"), 0),
             # The search
-            slots=_aligned_zeros(n_slots, planes * slot_plane),
+            slots=aligned_zeros(n_slots, planes * slot_plane),
             slot_plane=slot_plane,
             free_slots=np.empty(n_slots, np.int64),
             counters=np.zeros(1, np.int64),
@@ -126,14 +119,14 @@ class CPUWorkspace:
             gathered=np.empty((threads, routing.GATHERED + 64), np.uint8),
             floats=floats.view(np.float64),
             float_bits=floats,
-            scratch=_aligned_zeros(threads, planes * scratch_plane),
+            scratch=aligned_zeros(threads, planes * scratch_plane),
             scratch_plane=scratch_plane,
-            stage=_aligned_zeros(threads, 2 * scratch_plane * (planes > 1)),
-            marks=_aligned_zeros(threads, 4 * table.width),
-            chosen=_aligned_zeros(threads, 3, table.width + 1),
-            bins=_aligned_zeros(threads, 2, splitting.CANDIDATES),
-            running=_aligned_zeros(threads, planes * 2 * splitting.CANDIDATES),
-            scores=_aligned_zeros(threads, 2 * splitting.CANDIDATES).view(np.float64),
+            stage=aligned_zeros(threads, 2 * scratch_plane * (planes > 1)),
+            marks=aligned_zeros(threads, 4 * table.width),
+            chosen=aligned_zeros(threads, 3, table.width + 1),
+            bins=aligned_zeros(threads, 2, splitting.CANDIDATES),
+            running=aligned_zeros(threads, planes * 2 * splitting.CANDIDATES),
+            scores=aligned_zeros(threads, 2 * splitting.CANDIDATES, dtype=np.float64),
         )
         self._inputs: tuple[RowInputs, State] | None = None
 
