@@ -86,9 +86,10 @@ def random_forest(rng, sizes, width, n_features=5):
     """Trees of any shape. Feature 0 is categorical; others have over 255 thresholds if trees are many."""
     feature, left = [], []
     for splits_wanted in sizes:
-        own = [-1]
+        own, leaves = [-1], [0]
         for _ in range(splits_wanted):
-            own[rng.choice(np.flatnonzero(np.array(own) < 0))] = len(own)
+            own[leaves.pop(rng.integers(len(leaves)))] = len(own)
+            leaves += len(own), len(own) + 1
             own += [-1, -1]
         left += own
     left = np.array(left)
@@ -97,9 +98,9 @@ def random_forest(rng, sizes, width, n_features=5):
     threshold = np.where(rng.random(n) < 0.05, rng.choice(AWKWARD[:-1], n), rng.normal(size=n))
     return Forest.checked(
         {
-            "n_features": n_features, "link": "identity", "trees_per_round": 1, "base": np.zeros(3),
+            "n_features": n_features, "link": "identity", "trees_per_round": 1, "base": np.zeros(width + 2),
             "starts": np.cumsum([0, *(2 * s + 1 for s in sizes)]),
-            "output": np.arange(len(sizes)) % (4 - width),
+            "output": np.arange(len(sizes)) % 3,
             "feature": feature, "threshold": threshold, "missing_left": rng.random(n) < 0.5,
             "category_set": np.where(feature == 0, rng.integers(9, size=n), -1), "left": left,
             "value": rng.normal(size=(n, width)) * ~split[:, None], "cover": np.ones(n), "gain": np.ones(n),
@@ -133,10 +134,20 @@ def walk(forest, tree, row):
         ([255] * 6 + [0, 1, 7], 1, 1101),
         ([300, 0, 20], 1, 130),
         ([700, 0, 900], 2, 1200),
+        ([4200, 0, 5], 9, 3000),
         ([9] * 3, 2, 1030),
+        ([9, 0, 40, 2], 19, 1030),
         ([3, 0] * 70, 1, 3),
     ],
-    ids=["small trees", "large tree", "large numeric trees", "vector leaves", "few rows"],
+    ids=[
+        "small trees",
+        "large tree",
+        "large numeric trees",
+        "huge trees",
+        "vector leaves",
+        "wide leaves",
+        "few rows",
+    ],
 )
 def test_predictions_equal_a_plain_walk(backend, form, sizes, width, n_rows):
     rng = np.random.default_rng(1)
@@ -151,10 +162,10 @@ def test_predictions_equal_a_plain_walk(backend, form, sizes, width, n_rows):
         parts = rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data
         block = SparseRows(*map(backend.asarray, parts), X.shape)
     leaves = np.array([[walk(forest, t, row) for t in range(len(sizes))] for row in X.tolist()])
-    expected = np.full((3, n_rows), 0.1)
+    expected = np.full((width + 2, n_rows), 0.1)
     for tree, output in enumerate(forest.output):
         expected[output : output + width] += forest.value[forest.starts[tree] + leaves[:, tree]].T
-    score = backend.asarray(np.full((3, n_rows), 0.1))
+    score = backend.asarray(np.full((width + 2, n_rows), 0.1))
     backend.add_scores(forest, block, score)
     np.testing.assert_array_equal(backend.to_host(score), expected)
     np.testing.assert_array_equal(backend.to_host(backend.find_leaves(forest, block)), leaves)

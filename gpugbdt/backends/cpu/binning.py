@@ -52,15 +52,15 @@ def rank_strip(
     out: np.ndarray,
     at: int,
     lowest: int,
-) -> bool:
+) -> int:
     """From `out.flat[at]` on, write `lowest` + the number of edges below each value, or 0 for NaN.
 
-    Returns whether there was a NaN.
+    Returns a bit for each row: whether it is NaN.
     """
     edges, origin = table.edges, table.first[which]
     row_step, step = X.strides[0] // X.itemsize, X.strides[1] // X.itemsize
     short = table.first[which + 1] - origin == 2 * _FAN
-    top, any_missing = load(edges, origin + _FAN * short, _FAN), False
+    top, missing = load(edges, origin + _FAN * short, _FAN), 0
     for row in range(first, last):
         position = row * row_step + feature * step
         x = peek(X, position)
@@ -68,11 +68,11 @@ def rank_strip(
         if not short:
             rank = rank * _FAN + count_below(load(edges, origin + _FAN + rank * _FAN, _FAN), x)
         poke(out, at + row - first, rank + (lowest if x == x else 0))
-        any_missing |= x != x
+        missing |= np.int64(x != x) << (row - first)
     # Sixteen features share a cache line, so each fetches its part of the next strip.
     for row in range(last + feature % 8 * 8, last + feature % 8 * 8 + 8):
         prefetch(X, row * row_step + feature * step)
-    return any_missing
+    return missing
 
 
 @kernel

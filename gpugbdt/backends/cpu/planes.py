@@ -18,7 +18,7 @@ from ...model.forest import Forest
 from ..tables import SparseRows
 from .binning import STRIP, as_strided, rank_of, rank_strip, search_table
 from .native import State, helper, inlined
-from .simd import load, peek, poke, splat, store
+from .simd import add_where, load, peek, poke, splat, store
 
 ROWS = 512  # in a block
 TEST = np.dtype([("plane", "i4"), ("mask", "u1"), ("limit", "u1")], align=True)
@@ -35,14 +35,9 @@ class Tests(NamedTuple):
 def _fill_strip(layout: State, X: np.ndarray, first: int, last: int, planes: np.ndarray, at: int) -> None:
     for i in range(len(layout.numeric)):
         feature, out = peek(layout.numeric, i), 2 * i * ROWS + at
-        any_missing = rank_strip(layout.table, i, X, feature, first, last, planes, out, 0)
+        missing = rank_strip(layout.table, i, X, feature, first, last, planes, out, 0)
         if peek(layout.sends_missing_right, i):
-            store(planes, out + ROWS, load(planes, out, STRIP))
-            for row in range(first, last if any_missing else first):
-                is_missing = np.isnan(X[np.uint64(row), np.uint64(feature)])
-                poke(
-                    planes, out + ROWS + row - first, peek(planes, out + row - first) | -np.int64(is_missing)
-                )
+            store(planes, out + ROWS, add_where(load(planes, out, STRIP), missing, 255))
     for i in range(len(layout.categorical)):
         feature, n_codes, out = layout.categorical[i], layout.n_codes[i], layout.first_plane[i] * ROWS + at
         for plane in range(layout.first_plane[i + 1] - layout.first_plane[i]):

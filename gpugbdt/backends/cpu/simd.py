@@ -234,8 +234,8 @@ def above(typing_context: Any, bytes_: Any, mask: Any, limit: Any) -> Any:
 
 
 @intrinsic
-def with_bit(typing_context: Any, vector: Any, where: Any, bit: Any) -> Any:
-    """Set `bit` in some lanes. `where` is a vector of words, with one bit for each lane."""
+def add_where(typing_context: Any, vector: Any, where: Any, amount: Any) -> Any:
+    """Add to some lanes. `where` is a word, or a vector of words, with one bit for each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         chosen = builder.bitcast(args[1], ir.VectorType(ir.IntType(1), vector.lanes))

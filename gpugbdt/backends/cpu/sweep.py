@@ -20,7 +20,7 @@ from .binning import STRIP
 from .emit import inline
 from .native import State, helper
 from .planes import ROWS, TEST, Tests
-from .simd import above, load, peek, poke, splat, store, with_bit
+from .simd import above, load, peek, poke, splat, store, add_where
 
 WORDS = ROWS // STRIP  # of a mask
 _RULE = np.dtype(
@@ -77,7 +77,7 @@ def sweep(plan: State, tree: int, masks: np.ndarray, beyond: np.ndarray, leaves:
         store(beyond, WORDS << bit, parity)  # this entry has been read for the last time
     numbers = splat(np.uint16(0), ROWS)
     for bit in range(n_bits):
-        numbers = with_bit(numbers, load(beyond, WORDS << bit, WORDS), 1 << bit)
+        numbers = add_where(numbers, load(beyond, WORDS << bit, WORDS), 1 << bit)
     store(leaves, 0, numbers)
 
 
