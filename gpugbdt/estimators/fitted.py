@@ -112,9 +112,7 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
                 _beside(X, backend, compute(backend, source.read(backend, rows, slice(None)), rows))
                 for rows in row_blocks(backend, source, results)
             ]
-            return (
-                parts[0] if len(parts) == 1 else np.concatenate(parts)
-            )  # dispatches to CuPy's for its arrays
+            return parts[0] if len(parts) == 1 else np.concatenate(parts)  # CuPy's, for its arrays
 
     def _start_scores(
         self, backend: Backend, rows: slice, offset: Array | None, forest: Forest | None = None

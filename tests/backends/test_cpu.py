@@ -1,8 +1,9 @@
 """What only the CPU backend has: threads, chunks, histogram slots and windows."""
 
+import numpy as np
 import pytest
 
-from gpugbdt.backends.cpu import workspace
+from gpugbdt.backends.cpu import native, workspace
 from gpugbdt.backends.devices import choose_backend
 from tests.backends.test_growth import CASES, FEW_BINS, Case, assert_same_growth
 
@@ -30,3 +31,9 @@ def test_few_histogram_slots_change_nothing(monkeypatch, sparse):
     assert_same_growth(
         choose_backend("cpu", 3), Case(rows=20_001, features=4, rules={"max_depth": 6}), sparse
     )
+
+
+def test_an_arrays_address_is_numpys_own():
+    values = np.arange(24.0).reshape(4, 6)
+    for view in values, values[1:, ::-2], values.T[2], values[:0], np.broadcast_to(values[3], (2, 6)):
+        assert native.address_of(view) == view.ctypes.data

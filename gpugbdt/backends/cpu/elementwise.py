@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numba.extending import intrinsic
 
 from ...formulas.trace import Program
 from .emit import NUMBA_TYPES, Emitter
-from .native import State, kernel
+from .native import State, address_of, kernel
 from .team import Team
 
 _DTYPES = {"f": np.dtype(np.float64), "i": np.dtype(np.int64), "b": np.dtype(np.bool_)}
@@ -47,29 +48,33 @@ def _loop(
 
 @kernel
 def _stretch(s: State, task: int, worker: int) -> None:
-    first = task % s.stretches * _STRETCH
-    _loop(s.program, s.modes, s.operands, task // s.stretches, first, min(first + _STRETCH, s.length))
+    loop = s.loop
+    row, first = task // loop.stretches, task % loop.stretches * _STRETCH
+    _loop(loop.program, loop.modes, s.operands, row, first, min(first + _STRETCH, loop.length))
+
+
+@functools.lru_cache(256)
+def _planned(program: Program, *shapes: tuple[int, ...]) -> tuple[tuple[int, ...], int, State]:
+    """The shape of the results, their number of rows, and the loop over one of those."""
+    shape = np.broadcast_shapes(*shapes)
+    if len(shape) > 2:
+        raise ValueError(f"elementwise takes at most two dimensions, not shape {shape}.")
+    rows, length = (1, 1, *shape)[-2:]
+    modes = "".join("v" if own[-1:] == (length,) else "s" for own in shapes)
+    return shape, rows, State(program=program, modes=modes, length=length, stretches=-(-length // _STRETCH))
 
 
 def elementwise(team: Team, program: Program, args: tuple[Any, ...]) -> tuple[np.ndarray, ...]:
-    arrays = [np.asarray(a, _DTYPES[kind]) for a, kind in zip(args, program.inputs, strict=True)]
-    shape = np.broadcast(*arrays).shape
-    rows, length = (1, 1, *shape)[-2:]
-    if len(shape) > 2:
-        raise ValueError(f"elementwise takes at most two dimensions, not shape {shape}.")
-    modes = "".join("v" if a.shape[-1:] == (length,) else "s" for a in arrays)
-    arrays = [a.copy() if a.ndim and a.shape[-1] > 1 and a.strides[-1] != a.itemsize else a for a in arrays]
-    outputs = tuple(np.empty(shape, _DTYPES[kind]) for kind in program.output_kinds)
-    operands = [
-        (a.ctypes.data, a.strides[0] if a.ndim == 2 and len(a) > 1 else 0) for a in (*arrays, *outputs)
-    ]
-    stretches = -(-length // _STRETCH)
-    state = State(
-        program=program,
-        modes=modes,
-        operands=np.array(operands, np.int64),
-        length=length,
-        stretches=stretches,
-    )
-    team.run(_stretch, state, rows * stretches, alone=rows * length < 2 * _STRETCH)
-    return outputs
+    arrays, shapes, operands = [], [], []
+    for given, kind in zip(args, program.inputs, strict=True):
+        a = np.asarray(given, _DTYPES[kind])
+        arrays.append(a.copy() if a.ndim and a.shape[-1] > 1 and a.strides[-1] != a.itemsize else a)
+        shapes.append(a.shape)
+    shape, rows, loop = _planned(program, *shapes)
+    for kind in program.output_kinds:
+        arrays.append(np.empty(shape, _DTYPES[kind]))
+    for a in arrays:
+        operands += address_of(a), a.strides[0] if a.ndim == 2 and len(a) > 1 else 0
+    state = State(loop=loop, operands=np.array(operands, np.int64))
+    team.run(_stretch, state, rows * loop.stretches, rows * loop.length < 2 * _STRETCH)
+    return tuple(arrays[len(args) :])

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 _LINE = 64  # bytes, of a cache line and of the widest vector
 
@@ -18,3 +22,19 @@ def aligned_zeros(*shape: int, dtype: type = np.int64) -> np.ndarray:
         .view(dtype)
         .reshape(*rows, length // np.dtype(dtype).itemsize)
     )
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(typing_context: Any, length: Any) -> Any:
+    """An int64 array of a constant length, which lasts until the calling function returns."""
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+    kind = types.Array(types.int64, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = cgutils.alloca_once(builder, context.get_value_type(types.int64), length.literal_value)
+        result = context.make_array(kind)(context, builder)
+        populate_array(result, data, [args[0]], [args[0].type(8)], 8, meminfo=None)
+        return result._getvalue()
+
+    return kind(length), emit

@@ -6,12 +6,12 @@ Kernels cannot allocate, raise or count references.
 
 from __future__ import annotations
 
+import array
 import contextlib
 import ctypes
 import functools
 import hashlib
 import struct
-import sys
 import types as python_types
 from collections.abc import Callable
 from pathlib import Path
@@ -31,6 +31,7 @@ from ...formulas.trace import Program
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _SERIAL_CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
 _WORD = ir.IntType(64)
+_HEADER, _read_word = object.__basicsize__, ctypes.c_ssize_t.from_address
 _PACKAGE = Path(__file__).parents[2]
 # Numba's cache only watches the file that defines a kernel, not those of its helpers and formulas.
 _WATCHED = "backends/cpu/*.py", "backends/portable/nodes.py", "formulas/*.py"
@@ -92,28 +93,33 @@ def _load_field(context: Any, builder: Any, state: StateType, pointer: Any, name
         return builder.trunc(word(0), ir.IntType(1))
     if not isinstance(kind, types.Array):
         return builder.bitcast(word(0), context.get_value_type(kind))
-    array, itemsize = (
-        context.make_array(kind)(context, builder),
-        context.get_abi_sizeof(context.get_data_type(kind.dtype)),
-    )
+    result = context.make_array(kind)(context, builder)
+    itemsize = context.get_abi_sizeof(context.get_data_type(kind.dtype))
     shape, strides = ([word(1 + kind.ndim * part + axis) for axis in range(kind.ndim)] for part in (0, 1))
-    populate_array(array, builder.inttoptr(word(0), array.data.type), shape, strides, itemsize, meminfo=None)
-    return array._getvalue()
+    populate_array(
+        result, builder.inttoptr(word(0), result.data.type), shape, strides, itemsize, meminfo=None
+    )
+    return result._getvalue()
+
+
+def address_of(values: np.ndarray) -> int:
+    """`values.ctypes.data`, which takes five times as long. NumPy's ABI puts it after the object's header."""
+    return _read_word(id(values) + _HEADER).value
 
 
 def _describe(value: Any) -> tuple[Any, tuple[int, ...]]:
     """A field's kind, and its words. This runs at every call, so the kinds are cheap to hash."""
     if type(value) is int:
         return int, (value,)
+    if type(value) is State:
+        return value._layout, (value._address,)
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous:
             raise TypeError("A kernel's array must be C-contiguous, or marked as Strided.")
-        return (value.dtype, value.ndim, "C"), (value.ctypes.data, *value.shape, *value.strides)
-    if isinstance(value, State):
-        return value._layout, (value._address,)
-    if isinstance(value, Strided):
-        array = value.array
-        return (array.dtype, array.ndim, "A"), (array.ctypes.data, *array.shape, *array.strides)
+        return (value.dtype, value.ndim, "C"), (address_of(value), *value.shape, *value.strides)
+    if type(value) is Strided:
+        value = value.array
+        return (value.dtype, value.ndim, "A"), (address_of(value), *value.shape, *value.strides)
     if isinstance(value, (Program, str)):
         return value, ()
     if isinstance(value, float):
@@ -134,14 +140,12 @@ def _numba_type(kind: Any) -> Any:
 class _Layout:
     """Shared by all states whose fields have the same names and kinds."""
 
-    def __init__(self, fields: tuple[tuple[str, int, Any], ...], size: int) -> None:
+    def __init__(self, fields: tuple[tuple[str, int, Any], ...]) -> None:
         self.fields = {name: (first, kind) for name, first, kind in fields}
         self.type = StateType({name: (first, _numba_type(kind)) for name, first, kind in fields})
-        self.pack = struct.Struct(f"{size}q").pack
-        self.memory = ctypes.c_int64 * size
 
 
-_layout_of = functools.cache(_Layout)
+_layout_of, _set_attribute = functools.cache(_Layout), object.__setattr__
 
 
 class State:
@@ -160,9 +164,10 @@ class State:
             kind, own = _describe(value)
             described.append((name, len(words), kind))
             words += own
-        layout = _layout_of(tuple(described), len(words))
-        memory = layout.memory.from_buffer_copy(layout.pack(*words))
-        self.__dict__.update(fields, _layout=layout, _memory=memory, _address=ctypes.addressof(memory))
+        memory = array.array("q", words)
+        fields["_layout"], fields["_memory"] = _layout_of(tuple(described)), memory
+        fields["_address"] = memory.buffer_info()[0]
+        _set_attribute(self, "__dict__", fields)
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name)  # defined so that type checkers accept the fields
@@ -175,7 +180,7 @@ class State:
             kind, words = _describe(value)
             if kind != expected:
                 raise TypeError(f"The field {name} holds {expected}, not {kind}.")
-            self._memory[first : first + len(words)] = words
+            self._memory[first : first + len(words)] = array.array("q", words)
         self.__dict__[name] = value
 
 
@@ -190,8 +195,6 @@ def compile_function(
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
     compiled.compile()
-    if function.__name__ == "plant" and not compiled.cache_hits:  # once, ahead of the slow kernels
-        print("gpugbdt is compiling its CPU kernels. This takes some seconds, once.", file=sys.stderr)
     return compiled
 
 
@@ -211,6 +214,10 @@ class kernel:
             code = compile_function(self.function, (layout.type, *more), result)
             self._compiled.setdefault(layout, (code.address, _SERIAL_CALL(code.address), code))
         return self._compiled[layout]
+
+    def prepare(self, state: State) -> bool:
+        """Returns whether that took compiling, as neither this process nor the disk had the code."""
+        return state._layout not in self._compiled and not self.compiled(state._layout)[2].cache_hits
 
 
 class serial_kernel(kernel):

@@ -10,6 +10,7 @@ from ..tables import SparseRows
 from . import blocks
 from .binning import as_strided
 from .emit import inline
+from .memory import on_stack
 from .native import State, inlined, kernel
 from .simd import peek, poke
 from .team import Team
@@ -45,10 +46,10 @@ def _arrive(s: State, tree: int, row: int, leaf: int) -> None:
 @kernel
 def _walk(s: State, task: int, worker: int) -> None:
     """A walker is one row in one tree. Few rows make up their number by taking several trees at once."""
-    X, nodes, starts, sets, own = s.X, s.forest.nodes, s.forest.starts, s.forest.sets, s.scratch[worker]
+    X, nodes, starts, sets = s.X, s.forest.nodes, s.forest.starts, s.forest.sets
     row_step, step = X.strides[0] // X.itemsize, X.strides[1] // X.itemsize
     first_row, n_rows = task * _ROWS, min(_ROWS, len(X) - task * _ROWS)
-    at, roots, rows, moving = own[0], own[1], own[2], own[3]
+    at, roots, rows, moving = on_stack(_ROWS), on_stack(_ROWS), on_stack(_ROWS), on_stack(_ROWS)
     for first_tree in range(0, len(starts) - 1, _ROWS // n_rows):
         last_tree, n_moving = min(first_tree + _ROWS // n_rows, len(starts) - 1), 0
         for tree in range(first_tree, last_tree):
@@ -118,11 +119,7 @@ def _predict(
         )  # fmt: skip
         team.run(_walk_sparse, state, tasks)
     else:
-        scratch = np.empty((team.threads, 4, _ROWS + 8), np.int64)
-        state = State(
-            forest=_packed(forest), score=score, leaves=leaves, X=as_strided(block), scratch=scratch
-        )
-        team.run(_walk, state, tasks)
+        team.run(_walk, State(forest=_packed(forest), score=score, leaves=leaves, X=as_strided(block)), tasks)
 
 
 def add_scores(team: Team, forest: Forest, block: np.ndarray | SparseRows, score: np.ndarray) -> None:

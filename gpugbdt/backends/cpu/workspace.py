@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -129,6 +130,8 @@ class CPUWorkspace:
             scores=aligned_zeros(threads, 2 * splitting.CANDIDATES, dtype=np.float64),
         )
         self._inputs: tuple[RowInputs, State] | None = None
+        if nodes.plant.prepare(self.state):  # a quick kernel, ahead of the slow ones
+            print("gpugbdt is compiling its CPU kernels. This takes some seconds, once.", file=sys.stderr)
 
     def _capacity(self, window: int, useful_slots: int, most_slots: int) -> tuple[int, int]:
         """The nodes in a window, and the slots for histograms."""
