@@ -79,6 +79,9 @@ class Backend(Protocol):
     def elementwise(self, program: Program, *args: Any) -> tuple[Array, ...]:
         """Run a formula on numbers and on arrays of at most two dimensions, which broadcast."""
 
+    def log_sum_exp(self, score: Array) -> Array:
+        """Of float64 (outputs, rows), for each row, adding the outputs in order."""
+
     def group_sums(self, values: Array, group: Array, n_groups: int) -> Array:
         """Scatter-add: int64 `values` (n,) summed by integer `group` (n,), as int64 (n_groups,)."""
 

@@ -13,11 +13,12 @@ from .tables import Array
 def exact_sum(backend: Backend, values: Array) -> Fraction | float:
     """The sum of `values`, each rounded at 2 ** -60 of the largest. A float if one is not finite."""
     xp, shards = backend.xp, backend.shards
-    peak = float(shards.maximum(max(float(xp.max(values)), -float(xp.min(values))) if values.size else 0.0))
+    peak = float(shards.maximum(backend.largest_magnitude(xp.reshape(values, (-1,)))))
     if not math.isfinite(peak):
         return sum(shards.gather(float(xp.sum(values))))
-    scale = float(backend.elementwise(wide_scale.program, peak)[0])
-    high, low = (int(xp.sum(limb)) for limb in backend.elementwise(limbs.program, values, scale))
+    scale = float(wide_scale(peak))
+    sums = [xp.sum(limb) for limb in backend.elementwise(limbs.program, values, scale)]
+    high, low = backend.to_host(xp.stack(sums)).tolist()
     return Fraction(shards.total((high << 30) + low), 1 << 30) / Fraction(scale)
 
 

@@ -48,3 +48,14 @@ def sigmoid(x: Float) -> Float:
 def softplus(x: Float) -> Float:
     """log(1 + e ** x), without overflow."""
     return maximum(x, 0.0) + log(1.0 + exp(-abs(x)))
+
+
+@formula
+def add_exp(total: Float, raw: Float, top: Float) -> Float:
+    """One step of a log-sum-exp, whose largest term is `top`."""
+    return total + exp(raw - top)
+
+
+@formula
+def add_log(top: Float, total: Float) -> Float:
+    return top + log(total)

@@ -15,7 +15,7 @@ from ..backends.tables import Array
 from ..formulas.losses import Loss
 from ..formulas.maths import log
 from .groups import peak_of
-from .links import apply_link, log_sum_exp
+from .links import apply_link
 from .objective import Objective
 from .ranking import RankingObjective, runs
 
@@ -39,7 +39,7 @@ def losses(objective: Objective, loss: Loss, score: Array) -> Array:
         loss.program("weighted_value"),
         objective.target,
         score,
-        log_sum_exp(backend, score) if softmax else 0.0,
+        backend.log_sum_exp(score) if softmax else 0.0,
         backend.asarray(loss.parameters[:, None]),
         1.0 if objective.weight is None else objective.weight,
     )
@@ -77,7 +77,7 @@ def auc(objective: Objective, score: Array) -> float:
         scale = math.ldexp(1.0, 30 - math.frexp(peak_of(backend, objective.weight))[1])
         weight = xp.astype(xp.ceil(objective.weight * scale), xp.int64)
     softmax, areas = objective.loss.link == "softmax", []
-    shared = log_sum_exp(backend, score) if softmax else 0.0
+    shared = backend.log_sum_exp(score) if softmax else 0.0
     for k in range(score.shape[0]):
         values, y = score[k, :] - shared, target[k % target.shape[0], :]
         is_positive, is_negative = (y == k, y != k) if softmax else (y == 1, y == 0)

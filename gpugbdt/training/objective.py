@@ -20,7 +20,6 @@ from ..formulas.losses import Huber, Loss, Quantile, scores_that_predict
 from .gradients import Gradients
 from .groups import Groups, peak_of
 from .line_search import minimise
-from .links import log_sum_exp
 
 _BASE_BOUND = 30.0  # how far a search may move a first score that passes through a link
 _SOFTMAX_SWEEPS = 20
@@ -123,7 +122,7 @@ class Objective:
                 return Gradients.supplied(self.backend, own, own, self.weight)
             gradient, hessian = self.loss.call(self.backend.xp, self.target, own)
             return Gradients.supplied(self.backend, gradient, hessian, self.weight)
-        shared = log_sum_exp(self.backend, own) if self.loss.link == "softmax" else None
+        shared = self.backend.log_sum_exp(own) if self.loss.link == "softmax" else None
         return Gradients(self.backend, self.loss, self.target, score, shared, self.weight)
 
     def line(self, now: Gradients, score: Array, output: int) -> Callable[[Array], tuple[Array, ...]]:

@@ -7,7 +7,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import scipy.sparse
+import scipy.special
 
+from gpugbdt.backends.devices import choose_backend
 from gpugbdt.backends.sums import exact_sum
 from gpugbdt.backends.tables import Edges, SparseRows
 from gpugbdt.formulas import maths, quantise, sampling, splits
@@ -169,3 +171,12 @@ def test_predictions_equal_a_plain_walk(backend, form, sizes, width, n_rows):
     backend.add_scores(forest, block, score)
     np.testing.assert_array_equal(backend.to_host(score), expected)
     np.testing.assert_array_equal(backend.to_host(backend.find_leaves(forest, block)), leaves)
+
+
+@pytest.mark.parametrize("n_rows", [0, 300, 30_000])
+def test_log_sum_exp(backend, n_rows):
+    score = np.random.default_rng(0).normal(size=(3, n_rows + 7)) * 50
+    score[1, :2], score[0, 2:3], score[2, 3:4] = np.nan, np.nan, -np.inf
+    found = backend.to_host(backend.log_sum_exp(backend.asarray(score)[:, :n_rows]))
+    np.testing.assert_array_equal(found, choose_backend("portable").log_sum_exp(score[:, :n_rows]))
+    np.testing.assert_allclose(found, scipy.special.logsumexp(score[:, :n_rows], axis=0), atol=1e-12)

@@ -6,7 +6,7 @@ import types
 
 import numpy as np
 
-from .hardware import Device, UnownedMemory, machine, owner_of
+from .hardware import Device, machine
 
 
 class ndarray:
@@ -18,6 +18,7 @@ class ndarray:
             values = np.ndarray(values, dtype, memptr.mem.bytes, memptr.offset)
         if values.dtype.kind not in "biufc":
             raise ValueError(f"Unsupported dtype {values.dtype}")
+        self._memptr = memptr  # which keeps its owner alive
         self._values, self._device = values, machine.device_of(values)
         self._made = machine.calls
 
@@ -31,9 +32,7 @@ class ndarray:
 
     @property
     def data(self):
-        mapped = owner_of(self._values).ctypes.data in machine.mapped
-        memory = object.__new__(UnownedMemory) if mapped else None
-        return types.SimpleNamespace(ptr=self._values.ctypes.data, device_id=self._device, mem=memory)
+        return types.SimpleNamespace(ptr=self._values.ctypes.data, device_id=self._device)
 
     @property
     def __cuda_array_interface__(self):
@@ -76,10 +75,7 @@ class ndarray:
         if not self.flags.forc:
             raise RuntimeError("Cannot set to non-contiguous array")
         machine.enqueue("host memory was copied")
-        if id(owner_of(arr)) in machine.pinned:
-            memory = arr.reshape(-1, order="A").view(np.uint8)
-            machine.copies_in_flight.append((memory, memory.copy()))
-        else:
+        if not machine.copy_from(arr):
             machine.synchronize()
         machine.bytes_to_device += self.nbytes
         self._values[...] = arr

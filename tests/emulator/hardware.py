@@ -91,6 +91,14 @@ class Machine:
             weakref.finalize(owner, self._free, id(owner), size)
         return self._owners[id(owner)][0]
 
+    def copy_from(self, host):
+        """Whether `host` is pinned. If so, it must stay as it is until the copy is known to be done."""
+        pinned = isinstance(host, np.ndarray) and host.flags.forc and id(owner_of(host)) in self.pinned
+        if pinned:
+            memory = host.reshape(-1, order="A").view(np.uint8)
+            self.copies_in_flight.append((memory, memory.copy()))
+        return pinned
+
     def reserve(self, size):
         if self.live_bytes + size > min(self.memory_limit, self.pool_limit or self.memory_limit):
             raise OutOfMemoryError(
@@ -243,7 +251,7 @@ class PinnedMemory:
 class UnownedMemory:
     def __init__(self, ptr, size, owner, device_id=-1):
         assert (ptr, size, device_id) == (owner.ptr, len(owner.bytes), machine.device)
-        self.bytes = owner.bytes
+        self.bytes, self._owner = owner.bytes, owner
 
 
 def alloc_pinned_memory(size):

@@ -30,6 +30,7 @@ def array(obj, dtype=None, copy=True, order="K", ndmin=0, *, blocking=False):
     if order in (None, "K", "A"):
         order = "F" if isinstance(obj, np.ndarray) and obj.flags.fnc else "C"
     machine.enqueue("host memory was copied")
+    machine.copy_from(obj)
     machine.bytes_to_device += values.nbytes
     return ndarray(values.astype(values.dtype.newbyteorder("="), order=order, copy=False))
 

@@ -52,7 +52,7 @@ def rank_strip(
     out: np.ndarray,
     at: int,
     lowest: int,
-) -> int:
+) -> np.int64:
     """From `out.flat[at]` on, write `lowest` + the number of edges below each value, or 0 for NaN.
 
     Returns a bit for each row: whether it is NaN.
@@ -60,7 +60,7 @@ def rank_strip(
     edges, origin = table.edges, table.first[which]
     row_step, step = X.strides[0] // X.itemsize, X.strides[1] // X.itemsize
     short = table.first[which + 1] - origin == 2 * _FAN
-    top, missing = load(edges, origin + _FAN * short, _FAN), 0
+    top, missing = load(edges, origin + _FAN * short, _FAN), np.int64(0)
     for row in range(first, last):
         position = row * row_step + feature * step
         x = peek(X, position)

@@ -65,7 +65,7 @@ def _planned(program: Program, *shapes: tuple[int, ...]) -> tuple[tuple[int, ...
 
 
 def elementwise(team: Team, program: Program, args: tuple[Any, ...]) -> tuple[np.ndarray, ...]:
-    arrays, shapes, operands = [], [], []
+    arrays, shapes, operands = [], [], list[int]()
     for given, kind in zip(args, program.inputs, strict=True):
         a = np.asarray(given, _DTYPES[kind])
         arrays.append(a.copy() if a.ndim and a.shape[-1] > 1 and a.strides[-1] != a.itemsize else a)

@@ -158,10 +158,10 @@ def _unbundle_all(table: State, tile: int, chosen: np.ndarray, n_chosen: int, hi
         if i == n_chosen or (digit["span"] and digit["lane"] * STRIDE != joint):
             for cell in range(joint, joint + size):
                 store(histogram, 2 * cell, splat(0, 2))
-            joint, size = digit["lane"] * STRIDE, np.int64(digit["span"])
+            joint, size = digit["lane"] * STRIDE, int(digit["span"])
         if i < n_chosen and digit["span"]:
             unbundle(histogram, joint, size, digit, peek(table.offset, feature))
-            size = np.int64(digit["place"])
+            size = int(digit["place"])
 
 
 @helper

@@ -20,7 +20,7 @@ from .binning import STRIP
 from .emit import inline
 from .native import State, helper
 from .planes import ROWS, TEST, Tests
-from .simd import above, load, peek, poke, splat, store, add_where
+from .simd import above, add_where, load, peek, poke, splat, store
 
 WORDS = ROWS // STRIP  # of a mask
 _RULE = np.dtype(
@@ -112,7 +112,7 @@ def _shared_tests(tests: Tests, n_numeric: int) -> tuple[np.ndarray, np.ndarray]
 
 def plan_fields(forest: Forest, tests: Tests) -> dict[str, Any]:
     first, n_leaves = _leaf_ranges(forest)
-    shared, masks = _shared_tests(tests, np.count_nonzero(forest.category_set[tests.node] < 0))
+    shared, masks = _shared_tests(tests, int((forest.category_set[tests.node] < 0).sum()))
     order = np.argsort(tests.node, kind="stable")  # a parent precedes its children
     node, rules = tests.node[order], np.empty(len(order), _RULE)
     rules["surely"], rules["maybe"], rules["low"] = WORDS * masks[:, order]

@@ -7,11 +7,15 @@ that uses such an array has to know.
 from __future__ import annotations
 
 import math
+import weakref
 from typing import Any
 
 import numpy as np
 
 from ..tables import Array
+
+# By address. The type of an array's memory would not tell: RMM's and PyTorch's allocators give the same.
+_pinned: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def empty(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -26,12 +30,10 @@ def empty(shape: tuple[int, ...], dtype: Any) -> Array:
             f"The binned table does not fit on the GPU, and {size:,} bytes of host memory cannot be pinned "
             f"for it ({error}). Use fewer rows or columns, several workers, or device='cpu'."
         ) from None
+    _pinned[pinned.ptr] = pinned
     memory = cupy.cuda.UnownedMemory(pinned.ptr, size, pinned, cupy.cuda.Device().id)
     return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
 
 
 def is_paged(table: Array) -> bool:
-    """For a binned table, which is never another library's memory."""
-    import cupy
-
-    return isinstance(table.data.mem, cupy.cuda.UnownedMemory)
+    return table.data.ptr in _pinned

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...formulas.interpret import interpret
+from ...formulas.maths import add_exp, add_log
 from ...formulas.quantise import whole
 from ...formulas.trace import Program
 from ...model.forest import Forest
@@ -20,6 +21,8 @@ from ..shards import Shards
 from ..tables import Array, Bins, Edges, Queries, SparseRows
 from . import binning, groups, prediction, shapley
 from .workspace import PortableWorkspace
+
+_FEW_SCORES = 1 << 16  # up to here, calls cost more than an array of all the terms
 
 
 class PortableBackend:
@@ -53,6 +56,16 @@ class PortableBackend:
 
     def elementwise(self, program: Program, *args: Any) -> tuple[Array, ...]:
         return interpret(program, *(self.xp.asarray(a) for a in args))
+
+    def log_sum_exp(self, score: Array) -> Array:
+        top, total = self.xp.max(score, axis=0), 0.0
+        if score.shape[0] * score.shape[1] <= _FEW_SCORES:
+            (terms,) = self.elementwise(add_exp.program, 0.0, score, top)
+            total = sum(terms[k, :] for k in range(score.shape[0]))
+        else:
+            for k in range(score.shape[0]):
+                (total,) = self.elementwise(add_exp.program, total, score[k, :], top)
+        return self.elementwise(add_log.program, top, total)[0]
 
     def group_sums(self, values: Array, group: Array, n_groups: int) -> Array:
         # The standard has no scatter-add. Differences of a running sum are exact even if it wraps.

@@ -87,6 +87,25 @@ def test_device_input_never_visits_the_host(machine):
     assert bytes_to_host(9000) - bytes_to_host(3000) < 2000
 
 
+def test_no_call_leaves_its_input_in_use(machine):
+    X, y = map(sys.modules["cupy"].asarray, make_table(50, classes=3))
+    model = GBDTClassifier(**SMALL).fit(X, y)
+    for method in model.predict_proba, model.apply, model.explain:
+        method(X)
+        assert machine.done == machine.calls
+
+
+def test_a_round_costs_the_same_calls_for_any_number_of_classes(machine):
+    def cost(classes, rounds):
+        X, y = make_table(100, 2, classes=classes)
+        before = np.array([machine.syncs, machine.calls])
+        GBDTClassifier(device="cuda", n_estimators=rounds, max_depth=1).fit(X, y, eval_set=[(X, y)])
+        return np.array([machine.syncs, machine.calls]) - before
+
+    few, many = ((cost(classes, 5) - cost(classes, 3)).tolist() for classes in (3, 9))
+    assert few == many and few[0] == 2 * 2  # the metric waits for its peak, and then for its sum
+
+
 def test_a_second_gpu(cupy):
     if cupy.cuda.runtime.getDeviceCount() < 2:
         pytest.skip("needs two GPUs")

@@ -10,7 +10,11 @@ import pytest
 
 import gpugbdt
 from gpugbdt.backends.cuda import open_gpu
+from gpugbdt.backends.cuda.binning import BINNING
 from gpugbdt.backends.cuda.kernels import OPTIONS, KernelFile
+from gpugbdt.backends.cuda.pool import struct_types
+from gpugbdt.backends.cuda.workspace import SPLITTING
+from gpugbdt.backends.growth import MAX_GRADIENTS
 from gpugbdt.formulas import maths
 from tests.emulator import nvrtc
 
@@ -36,6 +40,13 @@ def test_nvrtc_compiles(path, architecture):
         assert kernels
         # Its dynamic shared memory is all that a T4 has, and the emulator cannot see the static part.
         assert "smem" not in kernels.get("dense_histograms", "") + kernels.get("stream_trees", "")
+
+
+@pytest.mark.skipif(not nvrtc.library(), reason="needs the NVRTC wheel")
+def test_the_largest_variants_fit_in_static_shared_memory():
+    """Only the step to machine code checks that limit."""
+    nvrtc.compile_source(SPLITTING.source(**struct_types(MAX_GRADIENTS)), OPTIONS, "sm_75")
+    nvrtc.compile_source(BINNING.source(Value=np.dtype("f8"), Key=np.dtype("i8")), OPTIONS, "sm_75")
 
 
 SOURCE = """

@@ -8,6 +8,7 @@ import pytest
 from gpugbdt.backends.cuda import open_gpu, streaming
 from gpugbdt.backends.devices import choose_backend
 from tests.backends.test_operations import AWKWARD, random_forest
+from tests.emulator import machine
 
 
 def numeric_forest(rng, sizes, n_features, thresholds):
@@ -47,9 +48,21 @@ def test_scores_equal_the_reference(cupy, dtype, sizes, n_features, n_thresholds
     assert streaming.try_add_scores(gpu, forest, cupy.asarray(X), score) == streams
 
 
-def test_rows_too_wide_for_a_small_gpu_are_walked(cupy, monkeypatch):
-    rng, gpu = np.random.default_rng(0), open_gpu(0)
-    monkeypatch.setattr(gpu, "shared_limit", 64 * 1024)
-    X, score = cupy.zeros((1024, 400), np.float32), cupy.zeros((3, 1024))
-    forest = numeric_forest(rng, [200] * 9, 400, [0.5])
-    assert not any(streaming.try_add_scores(gpu, forest, X, score) for _ in range(2))
+@pytest.mark.parametrize(("kilobytes", "most_features"), [(64, 320), (227, 1024)], ids=["T4", "H100"])
+@pytest.mark.parametrize("beyond", [0, 1])
+def test_the_widest_rows_that_shared_memory_takes(cupy, monkeypatch, kilobytes, most_features, beyond):
+    """A large GPU runs with a small one's limit too. Nothing else depends on that limit."""
+    monkeypatch.setattr(machine, "shared_limit", kilobytes << 10)
+    rng, gpu, n_features = np.random.default_rng(0), type(open_gpu(0))(0), most_features + beyond
+    if gpu.shared_limit < kilobytes << 10:
+        pytest.skip("this GPU has less shared memory")
+    gpu.shared_limit = kilobytes << 10
+    forest = numeric_forest(rng, [200] * 9, n_features, [0.5])
+    forest.feature[forest.left >= 0] = np.arange(1800) % n_features
+    X, expected = rng.random((1024, n_features), np.float32), np.zeros((3, 1024))
+    score = cupy.zeros(expected.shape)
+    for _ in range(2):
+        choose_backend("portable").add_scores(forest, X, expected)
+        gpu.add_scores(forest, cupy.asarray(X), score)
+    np.testing.assert_array_equal(score.get(), expected)
+    assert streaming.try_add_scores(gpu, forest, cupy.asarray(X), score) != beyond

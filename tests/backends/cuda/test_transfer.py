@@ -24,3 +24,11 @@ def test_staged_copies(cupy, monkeypatch, name, threads):
     monkeypatch.setattr(transfer, "PIECE_BYTES", 1024)
     monkeypatch.setattr(transfer, "_THREADS", threads)
     np.testing.assert_array_equal(open_gpu(0).asarray(LAYOUTS[name]).get(), LAYOUTS[name])
+
+
+def test_the_caller_may_refill_pinned_memory_at_once(cupy):
+    batch = np.frombuffer(cupy.cuda.alloc_pinned_memory(800), np.float64, 100)
+    batch[:] = 1
+    sent = open_gpu(0).asarray(batch)
+    batch[:] = 2
+    assert (sent.get() == 1).all()
