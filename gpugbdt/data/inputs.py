@@ -10,7 +10,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .arrays import as_array, is_dask, is_instance, is_sparse
+from .arrays import as_array, computed, gpu_of, is_dask, is_instance, is_sparse
 from .frames import arrow_table, narwhals_table, pandas_table, polars_table
 from .table import Table, array_table, plain_names, sparse_table
 
@@ -25,6 +25,15 @@ def open_table(X: Any, what: str = "X", may_be_empty: bool = False) -> Table:
                 f"{what} is empty: found 0 {unit}(s) (shape={table.shape}) while a minimum of 1 is required."
             )
     return table
+
+
+def opened_once(X: Any) -> Any:
+    """`X` for a caller that reads it twice: a lazy frame need not give its rows in the same order again.
+
+    Arrays stay as they are, so that their device and sparseness still show.
+    """
+    X = computed(X)
+    return X if is_sparse(X) or gpu_of(X) is not None else open_table(X)
 
 
 def _open(X: Any, what: str) -> Table:

@@ -47,11 +47,12 @@ Watcher = Callable[[Booster, Callable[[], Outcome]], bool]
 
 def train(job: Job, watcher: Watcher | None) -> Outcome:
     model, objective = job.model, job.train
+    patience = model.early_stopping_rounds and int(model.early_stopping_rounds)
     if not is_auto(model.n_estimators):
-        return _boost(job, resolved(model), model.n_estimators, model.early_stopping_rounds, watcher)
+        return _boost(job, resolved(model), int(model.n_estimators), patience, watcher)
     if isinstance(objective.loss, CustomLoss) and not objective.loss.has_value and model.eval_metric is None:
         # Nothing says which round is best.
-        return _boost(job, resolved(model), _UNVALIDATED_ROUNDS, model.early_stopping_rounds, watcher)
+        return _boost(job, resolved(model), _UNVALIDATED_ROUNDS, patience, watcher)
     plan = plan_for(model, objective.total_rows, 1 if job.vector else objective.n_outputs)
     if job.held_out:
         outcomes = [_boost(job, s, *stopping_for(model, s), watcher) for s in plan.candidates]

@@ -62,6 +62,7 @@ class BoostedTrees(ForestEstimator):
     n_jobs: int | None = None
     device: str = "auto"
     verbose: bool | None = None
+    _takes_offset = True
 
     def _make_loss(self, data: Prepared, named: Callable[[str], Loss]) -> Loss:
         """`named` gives a regression loss by its name."""

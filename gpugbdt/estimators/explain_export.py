@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.inputs import opened_once
 from ..explain.explanation import Explanation
 from ..extras import require
 from ..model.forest import Forest
@@ -34,6 +35,8 @@ class ExplainExportMixin:
         """Exact path-dependent SHAP values of the raw score, by input column; or by pair of columns."""
         from ..explain.values import explain
 
+        self._check_fitted()
+        X = opened_once(X)
         backend, source = self._open(X, every_node=True)
         n_outputs, classes = self.forest_.n_outputs, getattr(self, "classes_", ())
         by_class = len(classes) > 2 or (len(classes) and self.forest_.link == "softmax")

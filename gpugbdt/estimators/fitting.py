@@ -34,13 +34,15 @@ def prepared(model: Any, given: list[Given], resuming: bool = False) -> Iterator
             backend,
             given,
             labels=is_classifier(model),
-            max_bin=model.max_bin,
+            max_bin=int(model.max_bin),
             categorical_features=model.categorical_features,
             class_weight=getattr(model, "class_weight", None),
             schema=model.schema_ if resuming else None,
             classes=getattr(model, "classes_", None) if resuming else None,
             model_name=type(model).__name__,
         )
+        if data.sets[0].offset is not None and not model._takes_offset:
+            raise ValueError(f"{type(model).__name__} takes no offset, but the Dataset has one.")
         yield backend, data
 
 

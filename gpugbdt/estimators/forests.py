@@ -56,6 +56,7 @@ class BaggedTrees(ForestEstimator):
     n_jobs: int | None = None
     device: str = "auto"
     verbose: bool | None = None
+    _takes_offset = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         return self._fit([Given(X, y, sample_weight)])
@@ -72,7 +73,7 @@ class BaggedTrees(ForestEstimator):
                 loss = Gini(np.arange(len(data.classes)) if len(data.classes) > 2 else [1.0])
             objective = Objective(backend, loss, rows.target, rows.weight, None, rows.placement)
             rules = self._rules(data.schema, objective)
-            forest = bag(data.bins, objective, rules, self.n_estimators, seed, self.verbose)
+            forest = bag(data.bins, objective, rules, int(self.n_estimators), seed, self.verbose)
         self._set_fitted(**common_attributes(forest, backend, data, seed))
         return self
 

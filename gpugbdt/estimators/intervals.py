@@ -41,6 +41,7 @@ class GBDTIntervalRegressor(RegressorMixin, BoostedTrees):
     loss: str = "squared_error"
     huber_delta: float | None = None
     tweedie_power: float = 1.5
+    _takes_offset = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Every row is held out once, so there is no `eval_set`."""

@@ -19,7 +19,7 @@ from ..training.folds import Folds
 from ..training.metrics import Metric
 from ..training.objective import Objective
 from ..training.ranking import RankingObjective
-from .metrics import make_metrics
+from .metrics import check_metric_names, make_metrics
 from .objectives import check_offset, huber_deltas, regression_loss
 from .rules import growth_rules
 from .settings import Settings
@@ -48,6 +48,8 @@ class Job:
                 "warm_start needs the same outputs, multi_strategy and kind of loss as the earlier fit."
             )
         self._metrics = [self.metrics(one) for one in self.held_out]
+        if not self.held_out:
+            check_metric_names(model.eval_metric, self.train, self._named)
         self._sources = [one.source for one in data.sets]
         self._methods: dict[Any, Method] = {}
         self.base: np.ndarray = earlier.base if earlier else self.train.best_constant()

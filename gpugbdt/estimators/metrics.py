@@ -19,10 +19,20 @@ from .objectives import CLASS_LOSSES, REGRESSION_LOSSES, check_name, class_loss
 _SYNONYMS = {"logloss": "log_loss", "mlogloss": "log_loss", "mse": "squared_error", "roc_auc": "auc"}
 
 
+def _entries(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) and given else [given or None]
+
+
+def check_metric_names(given: Any, objective: Objective, loss_named: Callable[[str], Loss]) -> None:
+    """For a fit that may measure nothing, and would not notice a wrong one."""
+    for entry in _entries(given):
+        if entry is not None and not callable(entry):
+            _metric(entry, objective, loss_named)
+
+
 def make_metrics(given: Any, objective: Objective, loss_named: Callable[[str], Loss]) -> list[Metric]:
     """`eval_metric`, bound to one set of rows."""
-    entries = list(given) if isinstance(given, list | tuple) and given else [given or None]
-    made = [_metric(entry, objective, loss_named) for entry in entries]
+    made = [_metric(entry, objective, loss_named) for entry in _entries(given)]
     names = [metric.name for metric in made]
     return [m._replace(name=f"{m.name}_{i}") if m.name in names[:i] else m for i, m in enumerate(made)]
 

@@ -6,8 +6,8 @@ from numbers import Integral
 from typing import Any, Self
 
 from ..backends.protocol import Backend
-from ..data.arrays import computed
 from ..data.dataset import Dataset, Given
+from ..data.inputs import opened_once
 from ..data.preparation import Prepared, Rows
 from ..data.queries import read_queries
 from ..data.targets import read_columns, read_numbers
@@ -71,7 +71,8 @@ class GBDTRanker(BoostedTrees):
         """The mean NDCG of the first `k` rows, over the queries that have a relevant row."""
         if not Range(Integral, 1).holds(k):
             raise ValueError(f"k must be an integer of at least 1, not {k!r}.")
-        X = computed(X)
+        self._check_fitted()
+        X = opened_once(X)
         backend, source = self._open(X)
         prediction, n_rows = self.predict(X), source.shape[0]
         with backend.session():

@@ -79,8 +79,8 @@ def plan_for(model: Any, n_rows: int, trees_per_round: int = 1) -> Plan:
 def stopping_for(model: Any, settings: Settings) -> Stopping:
     if not is_auto(model.n_estimators):
         return Stopping(int(model.n_estimators), None)
-    rate = min(settings["learning_rate"], 0.2)
+    rate = min(float(settings["learning_rate"]), 0.2)
     return Stopping(
         min(math.ceil(_MOST_STEPS / rate), 20_000),
-        model.early_stopping_rounds or min(math.ceil(2 / rate), 1000),
+        int(model.early_stopping_rounds or min(math.ceil(2 / rate), 1000)),
     )

@@ -11,14 +11,12 @@ from ..backends.devices import choose_backend
 from ..backends.protocol import Backend
 from ..backends.tables import Array
 from ..data.arrays import as_float64, gpu_of
-from ..data.inputs import open_table
-from ..data.matching import find_columns
 from ..data.schema import Schema
 from ..data.sources import Source, dense
-from ..data.vectors import TIMES, objects
 from ..formulas.trace import trace
 from ..model.forest import Forest
 from .explanation import Explanation
+from .inputs import input_values
 from .plan import Plan, make_plan
 
 _ENOUGH_ROWS = 2048  # to keep every core busy
@@ -36,7 +34,7 @@ def explain(
     with home.session():
         values = home.xp.zeros((n_rows, *[len(schema.columns)] * (1 + pairs), forest.n_outputs))
         base = home.asarray(plan.expected[None].repeat(n_rows, 0))
-        data = _input_values(X, schema)
+        data = input_values(X, schema)
         players: tuple[Any, ...] = ()  # where the values of the columns that the trees use belong
         if len(plan.columns) < len(schema.columns):
             columns = home.asarray(plan.columns)
@@ -74,28 +72,3 @@ def _blocks(backend: Backend, plan: Plan, source: Source, pairs: bool) -> Iterat
         own = 2 * sums[:, 0, :, :] - xp.sum(both, axis=1)
         diagonal = xp.eye(trees.n_players, dtype=xp.bool)[:, :, None]
         yield rows, xp.astype(xp.where(diagonal, own[:, None, :, :], both), xp.float64) * (unit / 2)
-
-
-def _input_values(X: Any, schema: Schema) -> Any:
-    """A copy of the model's columns of `X`, as `Explanation.data`."""
-    table = open_table(X)
-    xp, places = table.module, find_columns(table, schema, "the model")
-    if table.dense is not None and not isinstance(table.dense, np.ma.MaskedArray):
-        in_order = isinstance(places, range)
-        return (table.dense if in_order else table.dense[:, places]).astype(np.float64, copy=in_order)
-    if table.in_sparse is not None and table.in_sparse.all():
-        return table.sparse.toarray()[:, list(places)].astype(np.float64, copy=False)
-    vectors = [table.vector(place) for place in places]
-    numeric = all(vector.kind == "number" for vector in vectors)
-    data = xp.empty((table.shape[0], len(places)), np.float64 if numeric else object)
-    for j, vector in enumerate(vectors):
-        if numeric:
-            vector = vector.decoded()
-            data[:, j] = xp.where(vector.absent(), np.nan, vector.values)
-            continue
-        values = (
-            objects(vector.times(vector.values)) if vector.kind in TIMES else vector.values.astype(object)
-        )
-        values[vector.absent()] = None
-        data[:, j] = values if vector.codes is None else np.append(values, objects([None]))[vector.codes]
-    return data

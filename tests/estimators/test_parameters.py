@@ -3,7 +3,14 @@
 import numpy as np
 import pytest
 
-from gpugbdt import GBDTClassifier, GBDTRegressor, RandomForestClassifier
+from gpugbdt import (
+    Dataset,
+    GBDTClassifier,
+    GBDTIntervalRegressor,
+    GBDTRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from tests.helpers import assert_same_forest, make_table
 
 X, Y = make_table(1000, 10)
@@ -96,3 +103,23 @@ def test_a_bad_value_is_named(setting):
 def test_a_forest_of_one_class_has_one_column_of_probabilities():
     model = RandomForestClassifier(n_estimators=2).fit(X, ["only"] * len(X))
     np.testing.assert_allclose(model.predict_proba(X[:2]), [[1], [1]])
+
+
+@pytest.mark.parametrize("kind", [GBDTRegressor, GBDTIntervalRegressor, RandomForestRegressor])
+@pytest.mark.parametrize(
+    "setting", [{"n_estimators": 127}, {"max_bin": 127}, {"max_depth": 8}, {"min_samples_leaf": 100}]
+)
+def test_narrow_numpy_integers_do_not_overflow(kind, setting):
+    narrow = {name: np.int8(value) for name, value in setting.items()}
+    assert_same_forest(*(kind(**{"n_estimators": 3} | s).fit(X[:300], Y[:300]) for s in (setting, narrow)))
+
+
+def test_a_wrong_metric_is_named_even_where_nothing_is_measured():
+    with pytest.raises(ValueError, match="eval_metric"):
+        forest(eval_metric="rsme")
+
+
+@pytest.mark.parametrize("kind", [GBDTIntervalRegressor, RandomForestRegressor])
+def test_an_offset_is_never_ignored(kind):
+    with pytest.raises(ValueError, match="takes no offset"):
+        kind(n_estimators=2).fit(Dataset(X, Y, offset=WEIGHT))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 import xgboost as xgb
@@ -192,6 +193,14 @@ def test_unused_columns_get_nothing(device):
     X[:, [1, 4]] = 0
     model = gpugbdt.GBDTRegressor(n_estimators=2, max_depth=3).fit(X, y).set_params(device=device)
     assert_is_shapley(model, X[:2], X[:2])
+
+
+def test_a_lazy_frame_is_collected_once():
+    X, y = make_table(100)
+    model, orders = gpugbdt.GBDTRegressor(n_estimators=3).fit(X, y), itertools.count()
+    lazy = pl.LazyFrame(X).map_batches(lambda rows: rows.sample(fraction=1, shuffle=True, seed=next(orders)))
+    explanation = model.explain(lazy)
+    np.testing.assert_array_equal(explanation.values, model.explain(explanation.data).values)
 
 
 def test_needs_a_fitted_model():
