@@ -272,7 +272,7 @@ def tree_features(w: State, tree: int, tile: int, chosen: np.ndarray) -> int:
 @kernel
 def build_shared(w: State, task: int, worker: int) -> None:
     """A run of chunks of a node that is too large for one thread, added to the node's slot."""
-    part, tile = divmod(task, w.table.n_tiles)
+    tile, part = divmod(task, w.n_parts)
     node, first_chunk, last_chunk, lock = (
         w.parts[part, 0],
         w.parts[part, 1],

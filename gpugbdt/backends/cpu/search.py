@@ -65,7 +65,9 @@ def plan(w: State) -> int:
         rows += extras[small]["rows"] + (
             extras[large]["rows"] if large >= 0 and not _derived(w, large) else 0
         )
-    share = max(rows * w.table.n_tiles / (4 * w.threads), _SHARE_ROWS * w.table.rows_per_histogram)
+    # A part for each thread if it pays, and up to four, for balance, if their merging is of no account.
+    each, least = rows * w.table.n_tiles / w.threads, _SHARE_ROWS * w.table.rows_per_histogram
+    share = max(each / 4, min(each, 8 * least), least)
     n_parts = 0
     for number in range(w.n_families):
         small, large = _family(w, number)

@@ -1,7 +1,10 @@
 """Runs a kernel's tasks on several threads.
 
-The caller claims tasks like any worker, so a job never waits for a thread that has not started, is asleep
-or has lost its core. Between jobs, workers poll for about a millisecond without the GIL, and then sleep.
+Each worker starts with an equal run of the tasks, so from job to job it meets the same data in its own cache.
+Then it takes from the ends of the others' runs. The caller is a worker too, so a job never waits for a thread
+that has not started, is asleep or has lost its core.
+
+Between jobs, workers poll for about a millisecond without the GIL, and then sleep.
 Numba's own threading layers are not used: one is killed by a fork, and another by concurrent calls.
 """
 
@@ -21,11 +24,13 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from .native import State, compile_function, inlined, kernel
+from .memory import aligned_zeros
+from .native import State, compile_function, inlined, kernel, pasted
 from .simd import address
 
 # The mailbox. Counters that threads fight over have a cache line each.
-_FUNCTION, _STATE, _TASKS, _YIELD, _UNCLAIMED, _DONE, _OWNED, _SIZE = 0, 1, 2, 3, 16, 32, 48, 64
+_FUNCTION, _STATE, _THREADS, _YIELD, _DONE, _OWNED, _RUNS, _LINE = 0, 1, 2, 3, 16, 32, 48, 16
+_TASK = 1 << 32  # a worker's run is one word: its length in these units, plus its first task
 _POLLS_PER_YIELD, _YIELDS_BEFORE_SLEEP = 4096, 512
 _WORD = ir.IntType(64)
 
@@ -59,25 +64,38 @@ def _call(typing_context: Any, function: Any, *arguments: Any) -> Any:
     return types.void(types.int64, types.StarArgTuple.from_types([types.int64] * len(arguments))), emit
 
 
+@pasted
+def _mailbox(pointer: Any) -> np.ndarray:
+    return numba.carray(pointer, _RUNS + _LINE * pointer[_THREADS])
+
+
 @inlined
 def _work(box: np.ndarray, worker: int) -> None:
-    # The job is read after the claim: it cannot change while one of its tasks is unfinished.
-    while True:
-        unclaimed = atomic_add(box, _UNCLAIMED, -1)
-        if unclaimed <= 0:
-            return
-        _call(box[_FUNCTION], box[_STATE], box[_TASKS] - unclaimed, worker)
-        atomic_add(box, _DONE, 1)
+    # The job is read after a claim: it cannot change until that task is reported done.
+    done = 0
+    for step in range(box[_THREADS]):
+        at, own = _RUNS + _LINE * ((worker + step) % box[_THREADS]), step == 0
+        while own or _atomic_load(box, at) >= _TASK:
+            length, first = divmod(atomic_add(box, at, own - _TASK), _TASK)
+            if length > 0:
+                _call(box[_FUNCTION], box[_STATE], first if own else first + length - 1, worker)
+                done += 1
+            if length <= 1:
+                break
+    atomic_add(box, _DONE, done)
 
 
 def _lead(pointer: Any, function: int, state: int, tasks: int, alone: int) -> None:
-    box = numba.carray(pointer, _SIZE)
+    box = _mailbox(pointer)
     if alone or atomic_swap(box, _OWNED, 1):  # another Python thread may be leading the team
         for task in range(tasks):
             _call(function, state, task, 0)
         return
-    box[_FUNCTION], box[_STATE], box[_TASKS], box[_DONE] = function, state, tasks, 0
-    atomic_swap(box, _UNCLAIMED, tasks)
+    box[_FUNCTION], box[_STATE], box[_DONE] = function, state, 0
+    for worker in range(box[_THREADS]):
+        first, last = -(-worker * tasks // box[_THREADS]), -(-(worker + 1) * tasks // box[_THREADS])
+        if last > first:
+            atomic_swap(box, _RUNS + _LINE * worker, (last - first) * _TASK + first)
     _work(box, 0)
     polls = 0
     while _atomic_load(box, _DONE) < tasks:
@@ -88,10 +106,10 @@ def _lead(pointer: Any, function: int, state: int, tasks: int, alone: int) -> No
 
 
 def _follow(pointer: Any, worker: int) -> None:
-    box, polls = numba.carray(pointer, _SIZE), 0
+    box, polls = _mailbox(pointer), 0
     while polls < _POLLS_PER_YIELD * _YIELDS_BEFORE_SLEEP:
         polls += 1
-        if _atomic_load(box, _UNCLAIMED) > 0:
+        if _atomic_load(box, _RUNS + _LINE * worker) >= _TASK:
             _work(box, worker)
             polls = 0
         elif polls % _POLLS_PER_YIELD == 0:
@@ -111,7 +129,8 @@ def _native(function: Any, integers: int) -> Any:
 class Team:
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self._box = np.zeros(_SIZE, np.int64)
+        self._box = aligned_zeros(_RUNS + _LINE * threads)
+        self._box[_THREADS] = threads
         if sys.platform == "win32":
             give_way = ctypes.windll.kernel32.SwitchToThread
         else:

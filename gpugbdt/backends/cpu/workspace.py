@@ -110,6 +110,7 @@ class CPUWorkspace:
             free_slots=np.empty(n_slots, np.int64),
             counters=np.zeros(1, np.int64),
             parts=np.empty((8 * threads, 4), np.int64),  # node, first chunk, last chunk, lock
+            n_parts=0,
             locks=np.zeros(8 * threads * table.n_tiles, np.int64),
             splits=np.zeros(self.nodes_at_once * table.n_tiles, splitting.SPLIT),
             split_sums=np.zeros((self.nodes_at_once * table.n_tiles, 2 * planes), np.int64),
@@ -181,6 +182,7 @@ class CPUWorkspace:
         w = self.state
         self._open_window(depth, first)
         if parts := search.plan(w):
+            w.n_parts = parts
             self.team.run(histograms.build_shared, w, parts * w.table.n_tiles)
 
     def find_splits(self, depth: int, first: int) -> None:
