@@ -235,7 +235,7 @@ def above(typing_context: Any, bytes_: Any, mask: Any, limit: Any) -> Any:
 
 @intrinsic
 def add_where(typing_context: Any, vector: Any, where: Any, amount: Any) -> Any:
-    """Add to some lanes. `where` is a word, or a vector of words, with one bit for each lane."""
+    """Add to some lanes. `where` is a word with one bit for each of 64 lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         chosen = builder.bitcast(args[1], ir.VectorType(ir.IntType(1), vector.lanes))
@@ -244,6 +244,18 @@ def add_where(typing_context: Any, vector: Any, where: Any, amount: Any) -> Any:
         )
 
     return vector(vector, where, vector.dtype), emit
+
+
+@intrinsic
+def interleaved(typing_context: Any, low: Any, high: Any) -> Any:
+    """16-bit lanes from two vectors of bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(16), low.lanes)
+        low_part, high_part = (builder.zext(bytes_, kind) for bytes_ in args)
+        return builder.or_(low_part, builder.shl(high_part, kind([8] * low.lanes)))
+
+    return Vector(types.uint16, low.lanes)(low, high), emit
 
 
 def _permuted(builder: Any, vector: Any, index: Any) -> Any:

@@ -18,9 +18,9 @@ from ...formulas.trace import Int, formula
 from ...model.forest import Forest
 from .binning import STRIP
 from .emit import inline
-from .native import State, helper
+from .native import State, helper, inlined
 from .planes import ROWS, TEST, Tests
-from .simd import above, add_where, load, peek, poke, splat, store
+from .simd import above, add_where, interleaved, load, peek, poke, splat, store
 
 WORDS = ROWS // STRIP  # of a mask
 _RULE = np.dtype(
@@ -52,6 +52,15 @@ def fill_masks(plan: State, planes: np.ndarray, masks: np.ndarray) -> None:
             poke(masks, (i + 1) * WORDS + word, passed)
 
 
+@inlined
+def _spread(beyond: np.ndarray, word: int, first_bit: int, end_bit: int) -> object:
+    """Some bits of the leaves' numbers, as a byte for each of a word's rows."""
+    numbers = splat(np.uint8(0), STRIP)
+    for bit in range(first_bit, end_bit):
+        numbers = add_where(numbers, peek(beyond, (WORDS << bit) + word), 1 << (bit - first_bit))
+    return numbers
+
+
 @helper
 def sweep(plan: State, tree: int, masks: np.ndarray, beyond: np.ndarray, leaves: np.ndarray) -> None:
     """Write each row's leaf, counted from the left."""
@@ -75,10 +84,9 @@ def sweep(plan: State, tree: int, masks: np.ndarray, beyond: np.ndarray, leaves:
         while k < n_leaves:
             parity, k = differ(parity, load(beyond, k * WORDS, WORDS)), k + (2 << bit)
         store(beyond, WORDS << bit, parity)  # this entry has been read for the last time
-    numbers = splat(np.uint16(0), ROWS)
-    for bit in range(n_bits):
-        numbers = add_where(numbers, load(beyond, WORDS << bit, WORDS), 1 << bit)
-    store(leaves, 0, numbers)
+    for word in range(WORDS):  # without AVX-512, LLVM spreads bits over lanes well only from one word
+        low = _spread(beyond, word, 0, min(n_bits, 8))
+        store(leaves, word * STRIP, interleaved(low, _spread(beyond, word, 8, n_bits)))
 
 
 def _leaf_ranges(forest: Forest) -> tuple[np.ndarray, np.ndarray]:
