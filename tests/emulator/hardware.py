@@ -32,9 +32,8 @@ class Machine:
     shared_limit = 64 * 1024  # a T4's, the smallest supported
 
     def __init__(self):
-        self.check = os.environ.get(
-            "GPUGBDT_EMULATOR_CHECK", ""
-        )  # "races" or "memory", for kernels built later
+        # "races" or "memory", for kernels built later
+        self.check = os.environ.get("GPUGBDT_EMULATOR_CHECK", "")
         self.visible = False  # whether device="auto" and "cuda" find a GPU; "cuda:0" always does
         self.memory_limit, self.pool_limit = 1 << 32, 0
         self.mapped = weakref.WeakValueDictionary()  # pinned memory that kernels can address, by address
