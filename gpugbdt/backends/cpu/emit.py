@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from ...formulas.trace import Program, formula
@@ -18,6 +19,12 @@ _FLOAT_OPS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg":
 _INTEGER_OPS = {"mod": "urem", "and": "and_", "or": "or_", "not": "not_", "shr": "ashr"}
 _FUNCTIONS = {"abs": "fabs", "sqrt": "sqrt", "rint": "rint"}
 _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+
+
+def _lacks_wide_conversions() -> bool:
+    """Before AVX-512, x86 turns 64-bit integers into floats one at a time."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return triple.startswith("x86") and "+avx512dq" not in features
 
 
 class Emitter:
@@ -46,8 +53,18 @@ class Emitter:
             return value
         if kind == "b":
             return self.apply("ne", "b", source, [value, self.constant(0, source)])
+        if source + kind == "if" and self.lanes and _lacks_wide_conversions():
+            return self._float_by_halves(value)
         method = {"if": "sitofp", "fi": "fptosi", "bf": "uitofp", "bi": "zext"}[source + kind]
         return getattr(self.builder, method)(value, self.type(kind))
+
+    def _float_by_halves(self, value: Any) -> Any:
+        """Each half goes into the mantissa of a power of two. Only their sum rounds, as a cast would."""
+        b, floats = self.builder, self.type("f")
+        low = b.or_(b.and_(value, self.constant(0xFFFFFFFF, "i")), self.constant(0x433 << 52, "i"))
+        high = b.xor(b.lshr(value, self.constant(32, "i")), self.constant(0x453 << 52 | 1 << 31, "i"))
+        high = b.fsub(b.bitcast(high, floats), self.constant(2.0**84 + 2.0**63 + 2.0**52, "f"))
+        return b.fadd(high, b.bitcast(low, floats))
 
     def apply(self, op: str, kind: str, operand_kind: str, args: list[Any]) -> Any:
         b, is_float = self.builder, operand_kind == "f"
