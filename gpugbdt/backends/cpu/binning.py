@@ -6,11 +6,25 @@ import numpy as np
 
 from ..tables import Edges
 from .native import State, Strided, inlined, kernel
-from .simd import count_below, load, peek, poke, prefetch
+from .simd import (
+    add_where,
+    as_bytes,
+    count_below,
+    exceeding,
+    load,
+    load_strided,
+    nans,
+    peek,
+    poke,
+    prefetch,
+    splat,
+    store,
+)
 from .team import Team
 
 STRIP = 64  # rows whose cache lines stay at hand while their features are visited in turn
-_FAN = 16
+GROUP = 16  # features whose edges and results stay at hand while a task's strips go by
+_FAN, _FEW_EDGES = 16, 64
 _TASK_ROWS = 8 * STRIP
 
 
@@ -30,7 +44,7 @@ def search_table(starts: np.ndarray, edges: np.ndarray, dtype: np.dtype) -> Stat
     table[origin + _FAN + place] = narrow
     ends_group = place % _FAN == _FAN - 1
     table[(origin + place // _FAN)[ends_group]] = narrow[ends_group]
-    return State(first=first, edges=table)
+    return State(first=first, counts=counts.astype(np.int64), edges=table)
 
 
 @inlined
@@ -57,18 +71,27 @@ def rank_strip(
 
     Returns a bit for each row: whether it is NaN.
     """
-    edges, origin = table.edges, table.first[which]
+    edges, origin, n_edges = table.edges, peek(table.first, which), peek(table.counts, which)
     row_step, step = X.strides[0] // X.itemsize, X.strides[1] // X.itemsize
-    short = table.first[which + 1] - origin == 2 * _FAN
-    top, missing = load(edges, origin + _FAN * short, _FAN), np.int64(0)
-    for row in range(first, last):
-        position = row * row_step + feature * step
-        x = peek(X, position)
-        rank = count_below(top, x)
-        if not short:
-            rank = rank * _FAN + count_below(load(edges, origin + _FAN + rank * _FAN, _FAN), x)
-        poke(out, at + row - first, rank + (lowest if x == x else 0))
-        missing |= np.int64(x != x) << (row - first)
+    start, missing = first * row_step + feature * step, np.int64(0)
+    if last - first < STRIP:
+        for i in range(last - first):
+            x = peek(X, start + i * row_step)
+            poke(out, at + i, rank_of(table, which, x) + (lowest if x == x else 0))
+            missing |= np.int64(x != x) << i
+        return missing
+    # The whole strip is compared with each of a few edges, or else with the groups' last ones.
+    values, below, few = load_strided(X, start, row_step), splat(np.int32(0), STRIP), n_edges <= _FEW_EDGES
+    for e in range(n_edges if few else n_edges // _FAN):
+        below = add_where(below, exceeding(values, peek(edges, origin + _FAN * few + e)), 1)
+    ranks, missing = as_bytes(below), nans(values)
+    if not few:
+        store(out, at, ranks)
+        for i in range(STRIP):
+            x, rank = peek(X, start + i * row_step), _FAN * np.int64(peek(out, at + i))
+            poke(out, at + i, rank + count_below(load(edges, origin + _FAN + rank, _FAN), x))
+        ranks = load(out, at, STRIP)
+    store(out, at, add_where(ranks, ~missing, lowest))
     # Sixteen features share a cache line, so each fetches its part of the next strip.
     for row in range(last + feature % 8 * 8, last + feature % 8 * 8 + 8):
         prefetch(X, row * row_step + feature * step)
@@ -78,19 +101,20 @@ def rank_strip(
 @kernel
 def _bin_rows(s: State, task: int, worker: int) -> None:
     X, columns, only = s.X, s.columns, s.only
-    end = min((task + 1) * _TASK_ROWS, X.shape[0])
-    for first in range(task * _TASK_ROWS, end, STRIP):
-        last = min(first + STRIP, end)
-        for feature in range(X.shape[1]):
-            at, edge = feature * columns.shape[1] + s.first_row, s.starts[feature]
-            rank_strip(s.table, feature, X, feature, first, last, columns, at + first, 1)
-            if not np.isnan(only[edge]) and not s.missed[feature]:
-                missed = False
-                for row in range(first, last):
-                    b = np.int64(peek(columns, at + row))
-                    missed |= (b > 0) & (X[np.uint64(row), feature] != peek(only, edge + max(b - 1, 0)))
-                if missed:
-                    s.missed[feature] = True
+    begin, end = task * _TASK_ROWS, min((task + 1) * _TASK_ROWS, X.shape[0])
+    for group in range(0, X.shape[1], GROUP):
+        for first in range(begin, end, STRIP):
+            last = min(first + STRIP, end)
+            for feature in range(group, min(group + GROUP, X.shape[1])):
+                at, edge = feature * columns.shape[1] + s.first_row, s.starts[feature]
+                rank_strip(s.table, feature, X, feature, first, last, columns, at + first, 1)
+                if not np.isnan(only[edge]) and not s.missed[feature]:
+                    missed = False
+                    for row in range(first, last):
+                        b = np.int64(peek(columns, at + row))
+                        missed |= (b > 0) & (X[np.uint64(row), feature] != peek(only, edge + max(b - 1, 0)))
+                    if missed:
+                        s.missed[feature] = True
 
 
 def as_strided(block: np.ndarray) -> Strided:

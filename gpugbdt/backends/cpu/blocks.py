@@ -13,7 +13,7 @@ from ...model.forest import Forest
 from ..tables import SparseRows
 from . import sweep
 from .binning import STRIP
-from .memory import aligned_zeros
+from .memory import aligned_empty
 from .native import State, helper, inlined, kernel
 from .planes import ROWS, Tests, fill_planes, readable, tests_of
 from .simd import LANES, add, load, peek, poke, splat, store
@@ -142,7 +142,7 @@ def predict(
     task_rows = -(-n_rows // (tasks * STRIP)) * STRIP
 
     def own(size: int, dtype: type) -> np.ndarray:
-        return aligned_zeros(team.threads, size, dtype=dtype)
+        return aligned_empty(team.threads, size, dtype=dtype)
 
     state = State(
         plan=plan, rows=rows, n_rows=n_rows, task_rows=task_rows, score=score, leaves=leaves,

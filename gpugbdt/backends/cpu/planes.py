@@ -16,7 +16,7 @@ import numpy as np
 
 from ...model.forest import Forest
 from ..tables import SparseRows
-from .binning import STRIP, as_strided, rank_of, rank_strip, search_table
+from .binning import GROUP, STRIP, as_strided, rank_of, rank_strip, search_table
 from .native import State, helper, inlined
 from .simd import add_where, load, peek, poke, splat, store
 
@@ -32,12 +32,19 @@ class Tests(NamedTuple):
 
 
 @inlined
-def _fill_strip(layout: State, X: np.ndarray, first: int, last: int, planes: np.ndarray, at: int) -> None:
-    for i in range(len(layout.numeric)):
-        feature, out = peek(layout.numeric, i), 2 * i * ROWS + at
-        missing = rank_strip(layout.table, i, X, feature, first, last, planes, out, 0)
-        if peek(layout.sends_missing_right, i):
-            store(planes, out + ROWS, add_where(load(planes, out, STRIP), missing, 255))
+def _fill_ranks(layout: State, X: np.ndarray, first: int, last: int, planes: np.ndarray) -> None:
+    for group in range(0, len(layout.numeric), GROUP):
+        for strip in range(first, last, STRIP):
+            end = min(strip + STRIP, last)
+            for i in range(group, min(group + GROUP, len(layout.numeric))):
+                feature, out = peek(layout.numeric, i), 2 * i * ROWS + strip - first
+                missing = rank_strip(layout.table, i, X, feature, strip, end, planes, out, 0)
+                if peek(layout.sends_missing_right, i):
+                    store(planes, out + ROWS, add_where(load(planes, out, STRIP), missing, 255))
+
+
+@inlined
+def _fill_codes(layout: State, X: np.ndarray, first: int, last: int, planes: np.ndarray, at: int) -> None:
     for i in range(len(layout.categorical)):
         feature, n_codes, out = layout.categorical[i], layout.n_codes[i], layout.first_plane[i] * ROWS + at
         for plane in range(layout.first_plane[i + 1] - layout.first_plane[i]):
@@ -67,8 +74,9 @@ def fill_planes(layout: State, rows: State, first: int, last: int, planes: np.nd
     if len(rows.starts):
         _fill_stored(layout, rows, first, last, planes)
         return
+    _fill_ranks(layout, rows.X, first, last, planes)
     for strip in range(first, last, STRIP):
-        _fill_strip(layout, rows.X, strip, min(strip + STRIP, last), planes, strip - first)
+        _fill_codes(layout, rows.X, strip, min(strip + STRIP, last), planes, strip - first)
 
 
 def readable(block: np.ndarray | SparseRows) -> State:

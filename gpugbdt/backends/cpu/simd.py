@@ -115,6 +115,21 @@ def load_alternate(typing_context: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def load_strided(typing_context: Any, array: Any, at: Any, step: Any) -> Any:
+    """64 elements, `step` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = address(context, builder, signature, args)
+        vector = ir.VectorType(pointer.type.pointee, 64)(ir.Undefined)
+        for lane in range(64):
+            vector = builder.insert_element(vector, builder.load(pointer), _I32(lane))
+            pointer = builder.gep(pointer, [args[2]])
+        return vector
+
+    return Vector(array.dtype, 64)(array, types.int64, types.int64), emit
+
+
+@intrinsic
 def store(typing_context: Any, array: Any, at: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], address(context, builder, signature, args, vector.lanes), align=1)
@@ -223,6 +238,20 @@ def count_below(typing_context: Any, vector: Any, value: Any) -> Any:
 
 
 @intrinsic
+def exceeding(typing_context: Any, floats: Any, value: Any) -> Any:
+    """A bit for each of 64 floats: whether it is above `value`."""
+    return types.int64(floats, floats.dtype), lambda c, b, s, a: b.bitcast(
+        b.fcmp_ordered(">", a[0], broadcast(b, a[1], floats.lanes)), _I64
+    )
+
+
+@intrinsic
+def nans(typing_context: Any, floats: Any) -> Any:
+    """A bit for each of 64 floats: whether it is NaN."""
+    return types.int64(floats), lambda c, b, s, a: b.bitcast(b.fcmp_unordered("uno", a[0], a[0]), _I64)
+
+
+@intrinsic
 def above(typing_context: Any, bytes_: Any, mask: Any, limit: Any) -> Any:
     """A bit for each of 64 bytes: whether `byte & mask > limit`."""
 
@@ -244,6 +273,19 @@ def add_where(typing_context: Any, vector: Any, where: Any, amount: Any) -> Any:
         )
 
     return vector(vector, where, vector.dtype), emit
+
+
+@intrinsic
+def as_bytes(typing_context: Any, vector: Any) -> Any:
+    """Saturating. If only the low bits counted, LLVM would narrow the sums before it, which is slower."""
+    result = Vector(types.uint8, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        most = args[0].type([255] * vector.lanes)
+        value = builder.select(builder.icmp_unsigned("<", args[0], most), args[0], most)
+        return builder.trunc(value, context.get_value_type(result))
+
+    return result(vector), emit
 
 
 @intrinsic
