@@ -9,14 +9,14 @@ from __future__ import annotations
 import numpy as np
 
 from ..tables import MAX_BINS
+from .adding import add_dense, add_listed, tile_bins
 from .bundles import bin_in_lane, unbundle
 from .gradients import ACTIVE
 from .native import State, helper, inlined, kernel, pasted
-from .simd import LANES, add_at, load, peek, poke, prefetch, splat, store, unpack_pairs
+from .simd import add_at, load, peek, poke, splat, store
 from .team import atomic_swap
 from .tiles import STRIDE
 
-_AHEAD = 32  # rows; enough for narrow ones to hide the latency of main memory
 _STAGE_ROWS = 3.0  # in units of `rows_per_histogram`: from here on, two planes are summed in one pass
 
 
@@ -26,100 +26,18 @@ def tile_features(table: State, tile: int) -> tuple[int, int]:
     return tile * table.width, min(table.width, len(table.n_bins) - tile * table.width)
 
 
-@pasted
-def tile_bins(table: State, tile: int) -> np.ndarray:
-    return table.tiles[table.first_lane[tile] * table.n_rows :]
-
-
-@inlined
-def _fetch(bins: np.ndarray, width: int, planes: tuple[np.ndarray, ...], row: int) -> None:
-    prefetch(bins, row * width)
-    prefetch(bins, row * width + width - 1)
-    for pairs in planes:
-        prefetch(pairs, row)
-
-
-@inlined
-def _row(order: np.ndarray, j: int, width: int, planes: tuple[np.ndarray, ...]) -> tuple[int, object]:
-    return peek(order, j) * width, unpack_pairs(planes, peek(order, j))
-
-
-@inlined
-def _add_lane(
-    histogram: np.ndarray, bins: np.ndarray, rows: tuple[tuple[int, object], ...], lane: int
-) -> None:
-    for i in range(LANES):
-        add_at(histogram, lane * STRIDE, peek(bins, rows[i][0] + lane), rows[i][1])
-
-
-@helper
-def _add_dense(
-    table: State, tile: int, planes: tuple[np.ndarray, ...], order: np.ndarray, begin: int, end: int,
-    lanes: np.ndarray, n_lanes: int, histogram: np.ndarray,
-) -> None:  # fmt: skip
-    """Eight rows are held in registers while the lanes go by, so an update is little more than its store."""
-    bins, width = tile_bins(table, tile), peek(table.first_lane, tile + 1) - peek(table.first_lane, tile)
-    whole = end - (end - begin) % LANES
-    for j in range(begin, min(end, begin + _AHEAD)):
-        _fetch(bins, width, planes, peek(order, j))
-    for j in range(begin, whole, LANES):
-        if j + _AHEAD < end:
-            for i in range(LANES):
-                _fetch(bins, width, planes, peek(order, min(j + _AHEAD, end - LANES) + i))
-        rows = (
-            _row(order, j, width, planes), _row(order, j + 1, width, planes),
-            _row(order, j + 2, width, planes), _row(order, j + 3, width, planes),
-            _row(order, j + 4, width, planes), _row(order, j + 5, width, planes),
-            _row(order, j + 6, width, planes), _row(order, j + 7, width, planes),
-        )  # fmt: skip
-        if n_lanes == width:
-            for lane in range(width):
-                _add_lane(histogram, bins, rows, lane)
-        else:
-            for i in range(n_lanes):
-                _add_lane(histogram, bins, rows, peek(lanes, i))
-    for j in range(whole, end):
-        row = np.int64(peek(order, j))
-        sums = unpack_pairs(planes, row)
-        for i in range(n_lanes):
-            add_at(histogram, peek(lanes, i) * STRIDE, peek(bins, row * width + peek(lanes, i)), sums)
-
-
-@helper
-def _add_listed(
-    table: State, tile: int, planes: tuple[np.ndarray, ...], order: np.ndarray, begin: int, end: int,
-    histogram: np.ndarray,
-) -> None:  # fmt: skip
-    starts, entries, offset = table.starts, table.entries, table.offset
-    rows, first = tile * table.n_rows, tile * table.width
-    for j in range(begin, end):
-        far, near = peek(order, min(j + 2 * _AHEAD, end - 1)), peek(order, min(j + _AHEAD, end - 1))
-        prefetch(starts, rows + far)
-        for pairs in planes:
-            prefetch(pairs, far)
-        prefetch(entries, peek(starts, rows + near))
-        prefetch(entries, peek(starts, rows + near) + 16)
-        prefetch(entries, peek(starts, rows + near + 1))
-        row = peek(order, j)
-        sums = unpack_pairs(planes, row)
-        for e in range(peek(starts, rows + row), peek(starts, rows + row + 1)):
-            entry = np.int64(peek(entries, e))
-            add_at(histogram, peek(offset, first + (entry >> 8)), entry & 255, sums)
-
-
 @helper
 def _add_rows(
-    w: State, node: int, tile: int, first_chunk: int, last_chunk: int, planes: tuple[np.ndarray, ...],
-    lanes: np.ndarray, n_lanes: int, histogram: np.ndarray,
+    w: State, worker: int, node: int, tile: int, first_chunk: int, last_chunk: int,
+    planes: tuple[np.ndarray, ...], lanes: np.ndarray, n_lanes: int, histogram: np.ndarray,
 ) -> None:  # fmt: skip
-    """Here a cell of `histogram` holds a pair for each of `planes`."""
     order = w.order[w.nodes[node]["tree"]]
     for chunk in range(first_chunk, last_chunk):
         begin, end = np.int64(w.spans[node, chunk, ACTIVE, 0]), np.int64(w.spans[node, chunk, ACTIVE, 1])
         if w.table.listed:
-            _add_listed(w.table, tile, planes, order, begin, end, histogram)
+            add_listed(w.table, tile, planes, order, begin, end, histogram)
         else:
-            _add_dense(w.table, tile, planes, order, begin, end, lanes, n_lanes, histogram)
+            add_dense(w, worker, tile, planes, order, begin, end, lanes, n_lanes, histogram)
 
 
 @inlined
@@ -182,14 +100,14 @@ def accumulate(
         part = histogram[plane * plane_size :]
         if plane + 1 < len(pairs) and rows >= _STAGE_ROWS * table.rows_per_histogram:
             both = pairs[plane], pairs[plane + 1]
-            _add_rows(w, node, tile, first_chunk, last_chunk, both, lanes, n_lanes, stage)
+            _add_rows(w, worker, node, tile, first_chunk, last_chunk, both, lanes, n_lanes, stage)
             if table.listed:
                 _unstage(stage, 0, table.first_cell[tile + 1] - table.first_cell[tile], part, plane_size)
             for i in range(n_lanes):
                 _unstage(stage, peek(lanes, i) * STRIDE, peek(lanes, i) * STRIDE + MAX_BINS, part, plane_size)
             plane += 2
         else:
-            _add_rows(w, node, tile, first_chunk, last_chunk, (pairs[plane],), lanes, n_lanes, part)
+            _add_rows(w, worker, node, tile, first_chunk, last_chunk, (pairs[plane],), lanes, n_lanes, part)
             plane += 1
     for plane in range(len(pairs) if table.bundled and n_chosen else 0):
         _unbundle_all(table, tile, chosen, n_chosen, histogram[plane * plane_size :])
@@ -226,7 +144,7 @@ def combine(
     keep: int, source: np.ndarray, source_plane_size: int, sign: int,
 ) -> None:  # fmt: skip
     """`target = keep * target + sign * source` on the cells that `accumulate` fills; keep is 0 or 1."""
-    table, first = w.table, tile * w.table.width
+    table, first, flip = w.table, tile * w.table.width, sign >> 1  # most CPUs multiply int64 vectors slowly
     for plane in range(w.pairs.shape[1]):
         for i in range(1 if table.listed else n_chosen):
             if table.listed:
@@ -240,7 +158,8 @@ def combine(
                     poke(target, to + c, 0)
             else:
                 for c in range(size):
-                    poke(target, to + c, (peek(target, to + c) & -keep) + sign * peek(source, at + c))
+                    signed = (peek(source, at + c) ^ flip) - flip
+                    poke(target, to + c, (peek(target, to + c) & -keep) + signed)
 
 
 @inlined

@@ -12,7 +12,7 @@ from ..growth import NODE, Batch, Grown, RowInputs, Rules
 from ..portable.nodes import best_first
 from ..shards import Shards
 from ..tables import Bins
-from . import gradients, histograms, nodes, routing, search, splitting
+from . import adding, gradients, histograms, nodes, routing, search, splitting
 from .memory import aligned_zeros
 from .native import State, kernel, serial_kernel, with_allocation
 from .team import Team
@@ -124,6 +124,7 @@ class CPUWorkspace:
             scratch=aligned_zeros(threads, planes * scratch_plane),
             scratch_plane=scratch_plane,
             stage=aligned_zeros(threads, 2 * scratch_plane * (planes > 1)),
+            **adding.batch_buffers(table, threads),
             marks=aligned_zeros(threads, 4 * table.width),
             chosen=aligned_zeros(threads, 3, table.width + 1),
             bins=aligned_zeros(threads, 2, splitting.CANDIDATES),
