@@ -13,7 +13,7 @@ import joblib
 
 from gpugbdt.backends.devices import choose_backend
 
-from . import report, suites
+from . import report, startup, suites
 from .case import Case
 from .measure import Result, measure
 from .peers import matched
@@ -47,7 +47,7 @@ def main() -> None:
         "suite",
         nargs="?",
         default="shapes",
-        choices=[*(m.name for m in pkgutil.iter_modules(suites.__path__)), "quality", "intervals"],
+        choices=[*(m.name for m in pkgutil.iter_modules(suites.__path__)), "quality", "intervals", "startup"],
     )
     parser.add_argument("--cases", nargs="+", help="run only these cases of the suite")
     parser.add_argument("--libraries", nargs="+", help="run only these, such as: gpugbdt xgboost")
@@ -56,6 +56,9 @@ def main() -> None:
     parser.add_argument("--target", default="target", help="its target column")
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"), help="folder for the results")
     args = parser.parse_args()
+    if args.suite == "startup":
+        startup.run(args.device or "cpu")
+        return
     if args.suite in ("quality", "intervals"):
         from . import quality
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
 from sklearn import metrics
 
 
@@ -29,6 +30,16 @@ class Data:
 Contender: TypeAlias = Callable[[Data, str], Callable[[Any], Any]]
 
 
+def row_by_row(contender: Contender, prepare: Callable[[Any], Any] = lambda row: row) -> Contender:
+    """The same contender, for an `X_test` that is a sequence of one-row inputs."""
+
+    def fit(data: Data, device: str) -> Callable[[Any], Any]:
+        predict = contender(data, device)
+        return lambda rows: np.concatenate([predict(prepare(row)) for row in rows])
+
+    return fit
+
+
 def default_loss(data: Data, prediction: Any) -> float:
     """RMSE, or the log loss of probabilities."""
     if data.task == "regression":
@@ -43,3 +54,4 @@ class Case:
     contenders: dict[str, Contender]  # "gpugbdt" first. One whose library is missing is left out.
     loss: Callable[[Data, Any], float] = default_loss
     device_input: bool = False  # whether to put X and X_test on the GPU before the clock starts
+    rounds: int = 0  # if set, times on a GPU are shown beside their floors

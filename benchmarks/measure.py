@@ -17,6 +17,7 @@ import joblib
 from joblib.externals.loky import ProcessPoolExecutor
 
 from .case import Case
+from .floor import bandwidth, least_bytes
 
 _WARM_UP_ROWS = 5000
 _REPEAT_SECONDS = 3.0  # a job runs again, up to ten times, until it has taken this long; the best time counts
@@ -30,6 +31,7 @@ class Result(NamedTuple):
     loss: float
     host_mb: float  # the peak above what the process held before the fit; NaN except on Linux
     device_mb: float
+    floors: dict[str, float]  # for the two times, by their names; empty unless gpugbdt ran on a GPU
 
 
 def measure(case: Case, contender: str, data_file: Path, device: str) -> Result:
@@ -57,7 +59,11 @@ def _measure(case: Case, contender: str, data_file: Path, device: str) -> Result
     loss = case.loss(
         data, prediction.get() if hasattr(prediction, "__cuda_array_interface__") else prediction
     )
-    return Result(case.name, contender, fit_seconds, predict_seconds, float(loss), *peak)
+    floors = {}
+    if device != "cpu" and contender == "gpugbdt" and case.rounds:
+        rate, (fit_bytes, predict_bytes) = bandwidth(cupy), least_bytes(data, case.rounds)
+        floors = {"fit_seconds": fit_bytes / rate, "predict_seconds": predict_bytes / rate}
+    return Result(case.name, contender, fit_seconds, predict_seconds, float(loss), peak[0], peak[1], floors)
 
 
 def _timed(job: Callable[[], Any], wait: Callable[[], None]) -> tuple[float, Any]:

@@ -40,10 +40,12 @@ def _number(value: float, digits: int = 3) -> str:
 
 
 def row(result: Result, ours: Result | None) -> str:
-    """A peer's times are followed by their ratio to gpugbdt's."""
+    """A peer's times are followed by their ratio to gpugbdt's, and gpugbdt's by any floor."""
 
     def timing(name: str, scale: float) -> str:
         seconds = getattr(result, name)
+        if name in result.floors:
+            return f"{_number(seconds * scale)} (floor {_number(result.floors[name] * scale)})"
         return _number(seconds * scale) + (
             f" ({seconds / getattr(ours, name):.1f}x)" if ours and ours is not result else ""
         )

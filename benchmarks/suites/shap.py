@@ -6,12 +6,13 @@ Only the predict column compares the two: it times the explanation. The loss is 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import scipy.special
 
-from ..case import Case, Data, default_loss
+from ..case import Case, Data, default_loss, row_by_row
 from ..workloads import Shape, synthetic
 
 
@@ -19,6 +20,14 @@ def _with_test_rows(shape: Shape, n_rows: int) -> Data:
     data = synthetic(shape)
     data.X_test, data.y_test = data.X_test[:n_rows], data.y_test[:n_rows]
     return data
+
+
+def _single_rows(case: Case) -> Case:
+    def data() -> Data:
+        whole = case.data()
+        return replace(whole, X_test=whole.X_test[:, None])
+
+    return replace(case, data=data, contenders={k: row_by_row(fit) for k, fit in case.contenders.items()})
 
 
 def _trees(depth: int, data: Data, device: str) -> Any:
@@ -81,4 +90,6 @@ def cases(device: str) -> list[Case]:
         case("depth 12", binary, 12, 1000),
         case("7 classes", Shape(20_000, 54, "multiclass", classes=7), 6, 2000),
         case("interactions", binary, 6, 1000, pairs=True),
+        _single_rows(case("depth 6, one row a call", binary, 6, 1000)),
+        _single_rows(case("depth 12, one row a call", binary, 12, 100)),
     ]

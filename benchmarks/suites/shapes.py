@@ -8,6 +8,8 @@ from ..case import Case
 from ..peers import matched
 from ..workloads import SHAPES, synthetic
 
+_ROUNDS = 100
+
 
 def cases(device: str) -> list[Case]:
     inputs = {"": False} if device == "cpu" else {"": True, " from host": False}
@@ -15,8 +17,9 @@ def cases(device: str) -> list[Case]:
         Case(
             name + suffix,
             partial(synthetic, shape.on(device)),
-            matched(device, every_peer=True, max_depth=shape.depth),
+            matched(device, every_peer=True, n_estimators=_ROUNDS, max_depth=shape.depth),
             device_input=device_input,
+            rounds=_ROUNDS,
         )
         for name, shape in SHAPES.items()
         for suffix, device_input in inputs.items()

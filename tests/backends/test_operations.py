@@ -64,7 +64,10 @@ def test_exact_sum_ignores_order(backend):
 @pytest.mark.parametrize("order", "CF")
 def test_bins_equal_searchsorted(backend, dtype, order):
     rng, n = np.random.default_rng(0), 777
-    uppers = [np.sort(rng.normal(size=k)) for k in np.resize([0, 1, 14, 15, 16, 17, 100, 254, 0, 63, 64, 79, 80], 35)]
+    uppers = [
+        np.sort(rng.normal(size=k))
+        for k in np.resize([0, 1, 14, 15, 16, 17, 100, 254, 0, 63, 64, 79, 80], 35)
+    ]
     uppers[1] = np.array([-np.inf, -1e300, -1e-46, 0.0, 1e-44, 0.1, 1e300])
     uppers = [np.append(u, np.inf) for u in uppers]
     X = np.array([rng.choice(np.r_[u, AWKWARD, rng.normal(size=50)], n) for u in uppers]).T
