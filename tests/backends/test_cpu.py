@@ -5,12 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from llvmlite.binding import get_host_cpu_features
 
-from gpugbdt.backends.cpu import native, workspace
+from gpugbdt.backends.cpu import emit, native, workspace
+from gpugbdt.backends.cpu.simd import load, store
 from gpugbdt.backends.devices import choose_backend
+from gpugbdt.formulas.trace import Float, Int, cast, formula
 from tests.backends.test_growth import CASES, FEW_BINS, Case, assert_same_growth
 
 ROOT = Path(__file__).parents[2]
@@ -67,3 +70,29 @@ assert np.array_equal(cpu.predict_proba(X), reference.predict_proba(X))
 def test_narrower_vectors_change_nothing():
     target = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+avx2"}
     subprocess.run([sys.executable, "-c", _ON_AVX2], env=os.environ | target, cwd=ROOT, check=True)
+
+
+def test_conversions_by_halves_equal_casts(monkeypatch):
+    monkeypatch.setattr(emit, "_lacks_wide_conversions", lambda: True)
+
+    @formula
+    def swapped(whole: Int, real: Float):
+        return cast(real, "i"), cast(whole, "f")
+
+    swap = emit.inline(swapped)
+
+    @numba.njit
+    def swap_all(wholes, reals):
+        for at in range(0, len(wholes), 8):
+            whole, real = swap(load(wholes, at, 8), load(reals, at, 8))
+            store(wholes, at, whole)
+            store(reals, at, real)
+
+    rng = np.random.default_rng(0)
+    near_powers = [sign * (2**bit + step) for sign in (1, -1) for bit in range(63) for step in (-1, 0, 1, 3)]
+    wholes = np.append(near_powers, rng.integers(-(2**63), 2**63, 8000) >> rng.integers(0, 63, 8000))
+    reals = wholes * rng.choice([1.0, 0.5, 0.3], len(wholes))
+    expected = reals.astype(np.int64), wholes.astype(np.float64)
+    swap_all(wholes, reals)
+    np.testing.assert_array_equal(wholes, expected[0])
+    np.testing.assert_array_equal(reals, expected[1])

@@ -11,7 +11,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from ...formulas.trace import Program, formula
-from .simd import Vector, broadcast
+from .simd import Vector, broadcast, call_llvm
 
 NUMBA_TYPES = {"f": types.float64, "i": types.int64, "b": types.boolean}
 _LLVM_TYPES = {"f": ir.DoubleType(), "i": ir.IntType(64), "b": ir.IntType(1)}
@@ -22,7 +22,7 @@ _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 
 
 def _lacks_wide_conversions() -> bool:
-    """Before AVX-512, x86 turns 64-bit integers into floats one at a time."""
+    """Before AVX-512, x86 converts between 64-bit integers and floats one at a time."""
     triple, _, features = cpu_target.target_context.codegen().magic_tuple()
     return triple.startswith("x86") and "+avx512dq" not in features
 
@@ -53,8 +53,8 @@ class Emitter:
             return value
         if kind == "b":
             return self.apply("ne", "b", source, [value, self.constant(0, source)])
-        if source + kind == "if" and self.lanes and _lacks_wide_conversions():
-            return self._float_by_halves(value)
+        if source + kind in ("if", "fi") and self.lanes and _lacks_wide_conversions():
+            return self._float_by_halves(value) if kind == "f" else self._integer_by_halves(value)
         method = {"if": "sitofp", "fi": "fptosi", "bf": "uitofp", "bi": "zext"}[source + kind]
         return getattr(self.builder, method)(value, self.type(kind))
 
@@ -65,6 +65,16 @@ class Emitter:
         high = b.xor(b.lshr(value, self.constant(32, "i")), self.constant(0x453 << 52 | 1 << 31, "i"))
         high = b.fsub(b.bitcast(high, floats), self.constant(2.0**84 + 2.0**63 + 2.0**52, "f"))
         return b.fadd(high, b.bitcast(low, floats))
+
+    def _integer_by_halves(self, value: Any) -> Any:
+        """Adding a large constant leaves a half in the low bits of the sum's mantissa."""
+        b, integers = self.builder, self.type("i")
+        coarse, fine = self.constant(1.5 * 2.0**84, "f"), self.constant(1.5 * 2.0**52, "f")
+        whole = call_llvm(b, f"llvm.trunc.v{self.lanes}f64", value.type, value)
+        high = b.fadd(whole, coarse)
+        low = b.fadd(b.fsub(whole, b.fsub(high, coarse)), fine)
+        high = b.shl(b.bitcast(high, integers), self.constant(32, "i"))
+        return b.add(high, b.sub(b.bitcast(low, integers), b.bitcast(fine, integers)))
 
     def apply(self, op: str, kind: str, operand_kind: str, args: list[Any]) -> Any:
         b, is_float = self.builder, operand_kind == "f"
@@ -84,8 +94,7 @@ class Emitter:
             return b.sub(b.and_(bits, self.constant(0x7FF, "i")), self.constant(1023, "i"))
         if op in _FUNCTIONS and is_float:
             name = f"llvm.{_FUNCTIONS[op]}." + (f"v{self.lanes}f64" if self.lanes else "f64")
-            signature = ir.FunctionType(self.type("f"), [self.type("f")])
-            return b.call(cgutils.get_or_insert_function(b.module, signature, name), args)
+            return call_llvm(b, name, self.type("f"), *args)
         if op in ("abs", "neg") and not is_float:
             zero = self.constant(0, "i")
             negated = b.sub(zero, args[0])
