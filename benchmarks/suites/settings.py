@@ -29,25 +29,6 @@ def _cross_validated(fit: Contender, data: Data, device: str) -> Callable[[Any],
     return predict
 
 
-def _row_by_row(fit: Contender, form: str, data: Data, device: str) -> Callable[[Any], Any]:
-    """Predicts the first thousand rows one at a time, so its milliseconds are microseconds per row."""
-    predict = fit(data, device)
-    rows = [data.X_test[i : i + 1] for i in range(1000)]
-    if form == "dict" and fit.func.__name__ == "_gpugbdt":  # type: ignore[attr-defined]
-        rows = [row.iloc[0].to_dict() for row in rows]  # the peers take no dict, and get the frame
-    return lambda _: np.concatenate([predict(row) for row in rows])
-
-
-def _thousand_test_rows(form: str) -> Data:
-    import pandas as pd
-
-    data = synthetic(Shape(20_000, 20, "binary"))
-    data.X_test, data.y_test = data.X_test[:1000], data.y_test[:1000]
-    if form != "array":
-        data.X, data.X_test = (pd.DataFrame(X).add_prefix("x") for X in (data.X, data.X_test))
-    return data
-
-
 def cases(device: str) -> list[Case]:
     def case(name: str, shape: Shape, load: Callable[[Shape], Data] = synthetic, **settings: Any) -> Case:
         return Case(name, partial(load, shape.on(device)), matched(device, **settings))
@@ -66,13 +47,5 @@ def cases(device: str) -> list[Case]:
             "10-fold on 5,000 rows",
             partial(synthetic, Shape(5000, 20, "binary")),
             {name: partial(_cross_validated, fit) for name, fit in matched(device).items()},
-        ),
-        *(
-            Case(
-                f"one row, {form}",
-                partial(_thousand_test_rows, form),
-                {name: partial(_row_by_row, fit, form) for name, fit in matched(device).items()},
-            )
-            for form in ("array", "frame", "dict")
         ),
     ]

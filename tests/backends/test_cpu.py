@@ -76,7 +76,7 @@ def test_conversions_by_halves_equal_casts(monkeypatch):
     monkeypatch.setattr(emit, "_lacks_wide_conversions", lambda: True)
 
     @formula
-    def swapped(whole: Int, real: Float):
+    def swapped(whole: "Int", real: "Float"):
         return cast(real, "i"), cast(whole, "f")
 
     swap = emit.inline(swapped)
