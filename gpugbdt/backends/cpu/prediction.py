@@ -12,7 +12,7 @@ from .binning import as_strided
 from .emit import inline
 from .memory import on_stack
 from .native import State, inlined, kernel
-from .simd import peek, poke
+from .simd import peek, poke, prefetch
 from .team import Team
 
 _ROWS = 128  # walkers that step together, so that their loads overlap
@@ -66,11 +66,13 @@ def _walk(s: State, task: int, worker: int) -> None:
             for i in range(n_moving):
                 walker = peek(moving, i)
                 node = nodes[np.uint64(peek(at, walker))]
-                x = np.float64(peek(X, peek(rows, walker) + node["feature"] * step))
-                child = peek(roots, walker) + _child(node, sets, x)
+                inner = node["left"] >= 0
+                x = np.float64(peek(X, peek(rows, walker) + node["feature"] * step * inner))
+                child = peek(roots, walker) + _child(node, sets, x) if inner else peek(at, walker)
+                prefetch(nodes, child)  # nothing waits for it until the walker's next turn
                 poke(at, walker, child)
                 poke(moving, still, walker)
-                still += nodes[np.uint64(child)]["left"] >= 0
+                still += inner
             n_moving = still
         for tree in range(first_tree, last_tree):
             for i in range(n_rows):
