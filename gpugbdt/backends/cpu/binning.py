@@ -98,23 +98,28 @@ def rank_strip(
     return missing
 
 
+@inlined
+def _bin_strip(s: State, feature: int, first: int, last: int) -> None:
+    X, columns, only = s.X, s.columns, s.only
+    at, edge = feature * columns.shape[1] + s.first_row, s.starts[feature]
+    rank_strip(s.table, feature, X, feature, first, last, columns, at + first, 1)
+    if not np.isnan(only[edge]) and not s.missed[feature]:
+        missed = False
+        for row in range(first, last):
+            b = np.int64(peek(columns, at + row))
+            missed |= (b > 0) & (X[np.uint64(row), feature] != peek(only, edge + max(b - 1, 0)))
+        if missed:
+            s.missed[feature] = True
+
+
 @kernel
 def _bin_rows(s: State, task: int, worker: int) -> None:
-    X, columns, only = s.X, s.columns, s.only
-    begin, end = task * _TASK_ROWS, min((task + 1) * _TASK_ROWS, X.shape[0])
-    for group in range(0, X.shape[1], GROUP):
+    n_rows, n_features = s.X.shape
+    begin, end = task * _TASK_ROWS, min((task + 1) * _TASK_ROWS, n_rows)
+    for group in range(0, n_features, GROUP):
         for first in range(begin, end, STRIP):
-            last = min(first + STRIP, end)
-            for feature in range(group, min(group + GROUP, X.shape[1])):
-                at, edge = feature * columns.shape[1] + s.first_row, s.starts[feature]
-                rank_strip(s.table, feature, X, feature, first, last, columns, at + first, 1)
-                if not np.isnan(only[edge]) and not s.missed[feature]:
-                    missed = False
-                    for row in range(first, last):
-                        b = np.int64(peek(columns, at + row))
-                        missed |= (b > 0) & (X[np.uint64(row), feature] != peek(only, edge + max(b - 1, 0)))
-                    if missed:
-                        s.missed[feature] = True
+            for feature in range(group, min(group + GROUP, n_features)):
+                _bin_strip(s, feature, first, min(first + STRIP, end))
 
 
 def as_strided(block: np.ndarray) -> Strided:
