@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
-from .glossary import GLOSSARY
+from . import distributions, glossary, porting, survival
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -26,9 +26,10 @@ class Entry(NamedTuple):
 
 _ENTRY = re.compile(r"^(\w+) : (.+)((?:\n    .+)+)", re.MULTILINE)
 _LINK = re.compile(r"\[([^]]+)\]\(([\w-]+\.md)[^)]*\)")
-_ENTRIES = {
-    scope: {m[1]: Entry(*m.groups()) for m in _ENTRY.finditer(text)} for scope, text in GLOSSARY.items()
-}
+_ENTRIES: dict[str, dict[str, Entry]] = {}
+for _part in (glossary, distributions, porting, survival):
+    for _scope, _text in _part.GLOSSARY.items():
+        _ENTRIES.setdefault(_scope, {}).update({m[1]: Entry(*m.groups()) for m in _ENTRY.finditer(_text)})
 
 
 def _entries_for(owner: Callable[..., Any]) -> dict[str, Entry]:

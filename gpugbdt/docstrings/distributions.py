@@ -1,0 +1,3 @@
+"""The glossary's entries for predictive distributions."""
+
+GLOSSARY: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""The glossary's entries for cross-validation and ported settings."""
+
+GLOSSARY: dict[str, str] = {}

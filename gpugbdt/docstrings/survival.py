@@ -1,0 +1,3 @@
+"""The glossary's entries for survival models."""
+
+GLOSSARY: dict[str, str] = {}
