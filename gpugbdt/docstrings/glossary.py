@@ -204,6 +204,8 @@ dtype : {"float64", "float32"}
     The type in which the graph takes numbers. It computes in float64 either way.
 missing : str
     The one text that stands for a missing category, in place of `""`, `"None"`, `"nan"` and `"<NA>"`.
+offset : bool
+    Whether the graph has a last input, `offset`, which it adds to the raw score as `predict` does.
 """,
     "from_xgboost": """
 model : xgboost.Booster, XGBoost estimator or path

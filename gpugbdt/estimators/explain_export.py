@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..backends.protocol import Backend
     from ..data import Source
     from ..data.schema import Schema
+    from ..interop.onnx_export import Export
 
 
 class ExplainExportMixin:
@@ -29,7 +30,7 @@ class ExplainExportMixin:
 
     forest_: Forest
     schema_: Schema
-    _ranks = False
+    _takes_offset = _ranks = False
 
     if TYPE_CHECKING:
 
@@ -72,16 +73,30 @@ class ExplainExportMixin:
         return require("pandas", "pandas").DataFrame(node_table(self.forest_, self.schema_, trees))
 
     @documented("onnx.ModelProto", "A graph that takes the raw columns.")
-    def to_onnx(self, *, dtype: DTypeLike = "float64", missing: str | None = None) -> onnx.ModelProto:
+    def to_onnx(
+        self, *, dtype: DTypeLike = "float64", missing: str | None = None, offset: bool = False
+    ) -> onnx.ModelProto:
         """Export the category look-ups, the trees and the link to ONNX. See docs/export.md."""
-        from ..interop.onnx_export import Labels, to_onnx
+        from ..interop.onnx_export import Export
 
         self._check_fitted()
-        classes = getattr(self, "_classes", None)
-        labels = (
-            None if classes is None else Labels(classes, getattr(self, "_multilabel", False), self._n_voters)
-        )
-        return to_onnx(self._scored_forest, self.schema_, labels, self._sentinels(), dtype, missing)
+        if not isinstance(offset, bool | np.bool_):
+            raise ValueError("offset must be True or False. Its values go to the graph when it runs.")
+        if offset and not self._takes_offset:
+            raise ValueError(f"{type(self).__name__} takes no offset.")
+        forests = [value for value in vars(self).values() if isinstance(value, Forest)]
+        export = Export(forests, self.schema_, self._sentinels(), dtype, missing, offset)
+        self._add_onnx_outputs(export)
+        return export.graph.model()
+
+    def _add_onnx_outputs(self, export: Export) -> None:
+        from ..interop.onnx_export import Labels
+
+        if (classes := getattr(self, "_classes", None)) is None:
+            export.add_prediction(self._scored_forest)
+        else:
+            labels = Labels(classes, getattr(self, "_multilabel", False), self._n_voters)
+            export.add_classes(self._scored_forest, labels)
 
     @documented("treelite.Model", "A model with one feature for each input column.")
     def to_treelite(self) -> treelite.Model:

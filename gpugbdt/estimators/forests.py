@@ -60,7 +60,6 @@ class BaggedTrees(ForestEstimator):
     n_jobs: int | None = None
     device: str = "auto"
     verbose: bool | None = None
-    _takes_offset = False
     _like = LossConfig()  # the boosted loss whose target statistics it shares
 
     @documented("self", "The fitted estimator.")

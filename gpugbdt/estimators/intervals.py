@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sklearn.exceptions import DataConversionWarning
 
@@ -21,6 +22,9 @@ from ..tuning.problem import Outcome, Problem
 from .base import linked_scores
 from .boosted import BoostedTrees
 from .mixins import RegressorMixin
+
+if TYPE_CHECKING:
+    from ..interop.onnx_export import Export
 
 _SPREAD = Output(Link.EXP)
 
@@ -68,7 +72,14 @@ class GBDTIntervalRegressor(RegressorMixin, BoostedTrees):
         def compute(backend: Backend, block: Array, rows: slice) -> Array:
             xp, centre = backend.xp, backend.predict(self.forest_, block, self._output(linked_scores))
             radius = self.spread_factor_ * backend.predict(self.spread_forest_, block, _SPREAD)
-            interval = xp.stack([centre - radius, centre + radius], axis=1)
-            return xp.clip(interval, min=0.0) if self.forest_.link is Link.EXP else interval
+            return xp.clip(xp.stack([centre - radius, centre + radius], axis=1), min=self._least_target)
 
         return self._by_block(X, compute)
+
+    @property
+    def _least_target(self) -> float:
+        return 0.0 if self.forest_.link is Link.EXP else -math.inf
+
+    def _add_onnx_outputs(self, export: Export) -> None:
+        centre = export.add_prediction(self.forest_)
+        export.add_interval(centre, self.spread_forest_, self.spread_factor_, self._least_target)

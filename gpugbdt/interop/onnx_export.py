@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from .onnx_inputs import add_features, check_missing_text
 from .onnx_trees import add_trees
 
 if TYPE_CHECKING:
-    import onnx
     from numpy.typing import DTypeLike
 
 
@@ -26,34 +26,61 @@ class Labels(NamedTuple):
     n_voters: int  # divides the scores of a random forest
 
 
-def to_onnx(
-    forest: Forest,
-    schema: Schema,
-    labels: Labels | None,
-    sentinels: np.ndarray | None,
-    dtype: DTypeLike,
-    missing: str | None,
-) -> onnx.ModelProto:
-    """`sentinels` (2, features) bounds the values that an imported model reads as missing."""
-    if np.dtype(dtype) not in (np.float32, np.float64):
-        raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")
-    check_missing_text(forest, schema, missing)
-    graph = Graph(schema.names)
-    features = add_features(graph, schema, np.dtype(dtype), missing)
-    if sentinels is not None:
-        above, below = (
-            graph.apply(op, features, v)
-            for op, v in zip(("GreaterOrEqual", "LessOrEqual"), sentinels, strict=True)
-        )
-        features = graph.apply("Where", graph.apply("And", above, below), np.nan, features)
-    score = graph.apply("Add", add_trees(graph, forest, features), forest.base)
-    if labels is not None:
-        _add_class_outputs(graph, forest, score, labels)
-    elif forest.n_outputs == 1 and forest.link is not Link.SORTED:
-        graph.output("prediction", graph.apply("Squeeze", _link(graph, forest, score), [1]), np.float64)
-    else:
-        graph.output("prediction", _link(graph, forest, score), np.float64, forest.n_outputs)
-    return graph.model()
+class Export:
+    """A graph that has a model's inputs. The estimator adds its outputs, and `graph.model()` ends it."""
+
+    def __init__(
+        self, forests: Sequence[Forest], schema: Schema, sentinels: np.ndarray | None, dtype: DTypeLike,
+        missing: str | None, offset: bool,
+    ) -> None:  # fmt: skip
+        """`sentinels` (2, features) bounds the values that an imported model reads as missing."""
+        if np.dtype(dtype) not in (np.float32, np.float64):
+            raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")
+        for forest in forests:
+            check_missing_text(forest, schema, missing)
+        self.graph = graph = Graph(schema.names)
+        self._dtype, self._takes_offset = np.dtype(dtype), offset
+        features = add_features(graph, schema, self._dtype, missing)
+        if sentinels is not None:
+            above, below = (
+                graph.apply(op, features, v)
+                for op, v in zip(("GreaterOrEqual", "LessOrEqual"), sentinels, strict=True)
+            )
+            features = graph.apply("Where", graph.apply("And", above, below), np.nan, features)
+        self._features = features
+
+    def score(self, forest: Forest) -> str:
+        """A forest's raw scores, (rows, outputs), without any offset."""
+        return self.graph.apply("Add", add_trees(self.graph, forest, self._features), forest.base)
+
+    def with_offset(self, score: str, columns: int) -> str:
+        """`score` plus an input of so many `columns`, if the graph is to take one. Call it once."""
+        if not self._takes_offset:
+            return score
+        graph, shape = self.graph, [columns] if columns > 1 else []
+        offset = graph.input(graph.fresh("offset"), self._dtype, *shape, note="added to the raw score")
+        offset = graph.cast(offset, np.float64)
+        return graph.apply("Add", score, offset if shape else graph.apply("Unsqueeze", offset, [1]))
+
+    def add_prediction(self, forest: Forest) -> str:
+        """The output of a regressor or a ranker. Returns it as (rows, outputs)."""
+        graph, sorts = self.graph, forest.link is Link.SORTED
+        columns = 1 if sorts else forest.n_outputs  # quantiles share their target's offset
+        linked = _link(graph, forest, self.with_offset(self.score(forest), columns))
+        if forest.n_outputs == 1 and not sorts:
+            graph.output("prediction", graph.apply("Squeeze", linked, [1]), np.float64)
+        else:
+            graph.output("prediction", linked, np.float64, forest.n_outputs)
+        return linked
+
+    def add_classes(self, forest: Forest, labels: Labels) -> None:
+        _add_class_outputs(self.graph, forest, self.with_offset(self.score(forest), forest.n_outputs), labels)
+
+    def add_interval(self, centre: str, spread: Forest, factor: float, least: float) -> None:
+        """`centre` less and plus `factor` times exp of the score of `spread`, and no lower than `least`."""
+        graph = self.graph
+        radius = graph.apply("Mul", graph.apply("Exp", self.score(spread)), np.array([-factor, factor]))
+        graph.output("interval", graph.apply("Max", graph.apply("Add", centre, radius), least), np.float64, 2)
 
 
 def _link(graph: Graph, forest: Forest, score: str) -> str:

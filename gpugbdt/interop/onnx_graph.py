@@ -36,14 +36,14 @@ class Graph:
         return name
 
     def output(self, name: str, value: str, dtype: DTypeLike, *shape: int) -> None:
-        name = self._fresh(name)
+        name = self.fresh(name)
         self._nodes.append(self.onnx.helper.make_node("Identity", [value], [name]))
         self._outputs.append(self._describe(name, dtype, shape, ""))
 
     def apply(self, operator: str, *inputs: Any, n_outputs: int = 1, **attributes: Any) -> str:
         """The operator's first output. An input that is not a name becomes a constant."""
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        outputs = [self._fresh(f"{operator}_{len(self._taken)}") for _ in range(n_outputs)]
+        outputs = [self.fresh(f"{operator}_{len(self._taken)}") for _ in range(n_outputs)]
         attributes = {k: self._tensor(v) if isinstance(v, np.ndarray) else v for k, v in attributes.items()}
         self._nodes.append(self.onnx.helper.make_node(operator, names, outputs, **attributes))
         return outputs[0]
@@ -61,7 +61,7 @@ class Graph:
             producer_version=__version__,
         )
 
-    def _fresh(self, name: str) -> str:
+    def fresh(self, name: str) -> str:
         while name in self._taken:
             name += "_"
         self._taken.add(name)
@@ -79,5 +79,5 @@ class Graph:
         return self.onnx.numpy_helper.from_array(np.asarray(value), name)
 
     def _constant(self, value: ArrayLike) -> str:
-        self._constants.append(self._tensor(value, self._fresh(f"constant_{len(self._taken)}")))
+        self._constants.append(self._tensor(value, self.fresh(f"constant_{len(self._taken)}")))
         return self._constants[-1].name

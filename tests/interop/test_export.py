@@ -82,6 +82,42 @@ def test_every_estimator_and_loss(check, model, target):
     check(clone(model).set_params(n_estimators=3).fit(X, targets[target], **queries), X)
 
 
+@pytest.mark.parametrize(
+    ("link", "outputs", "classes", "shape"),
+    [
+        ("exp", 1, None, ()),
+        ("identity", 3, None, (3,)),
+        ("sorted", 3, None, ()),
+        ("logistic", 1, ["no", "yes"], ()),
+        ("softmax", 3, [1, 2, 3], (3,)),
+    ],
+)
+def test_an_offset(link, outputs, classes, shape):
+    model = estimator_of(random_forest(0, outputs, link=link), classes=classes)
+    check_onnx(model, random_rows(0, 100), offset=np.random.default_rng(0).normal(size=(100, *shape)))
+
+
+def test_an_offset_in_float32_beside_a_column_of_that_name():
+    X, y = make_table(100, 2, dtype=np.float32)
+    X = pd.DataFrame(X, columns=["offset", "age"])
+    model = GBDTRegressor(n_estimators=3).fit(X, y)
+    assert [i.name for i in model.to_onnx(offset=True).graph.input] == ["offset", "age", "offset_"]
+    check_onnx(model, X, offset=y.astype(np.float32), dtype="float32")
+    with pytest.raises(ValueError, match="True or False"):
+        model.to_onnx(offset=y)
+    with pytest.raises(ValueError, match="takes no offset"):
+        RandomForestRegressor(n_estimators=1).fit(X, y).to_onnx(offset=True)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_an_interval_model_gives_both_ends(loss):
+    X, y = make_frame(300)
+    model = gpugbdt.GBDTIntervalRegressor(n_estimators=5, loss=loss).fit(X, np.exp(y))
+    assert [o.name for o in model.to_onnx().graph.output] == ["prediction", "interval"]
+    assert (model.predict_interval(X).min() == 0) == (loss == "poisson")
+    check_onnx(model, X)
+
+
 @both
 @pytest.mark.parametrize("kind", [RandomForestClassifier, GBDTClassifier])
 def test_a_model_that_saw_one_class(check, kind):
