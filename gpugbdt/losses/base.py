@@ -36,7 +36,8 @@ class TrainingRows(Protocol):
 class Loss:
     """`raw` is the output's score, and `parameter` its entry of `parameters`.
 
-    Under the softmax link, `log_sum_exp` is the log of the row's sum of exp(raw). Otherwise it is 0.
+    `extra` is one more number of the row: under the softmax link, the log of its sum of exp(raw), and
+    otherwise whatever its `Objective` holds for the loss, or 0.
     A formula reads nothing from the instance, so a new parameter compiles no new kernel.
     """
 
@@ -83,10 +84,10 @@ class Loss:
         scores = rows.mean_scores()
         return scores if self.predicts_mean and rows.offset is None else rows.searched(scores)
 
-    def value(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> Float:
+    def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
         raise NotImplementedError
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         """The gradient, and the hessian or an upper bound on it."""
         raise NotImplementedError
 
@@ -96,37 +97,35 @@ class Loss:
     def expected(self, y: Float, parameter: Float) -> Float:
         return y
 
-    def moved(self, raw: Float, log_sum_exp: Float, step: Float) -> Float:
-        """`log_sum_exp` after `raw` has moved by `step`."""
-        return log_sum_exp
+    def moved(self, raw: Float, extra: Float, step: Float) -> Float:
+        """`extra` after `raw` has moved by `step`."""
+        return extra
 
     # The rest follow from the formulas above. A missing target contributes nothing.
 
-    def descent(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def descent(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         """Derivatives under which the grower fits a least-squares tree to the negative gradient."""
-        return self.derivatives(y, raw, log_sum_exp, parameter)[0], 1.0
+        return self.derivatives(y, raw, extra, parameter)[0], 1.0
 
-    def weighted_value(
-        self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float, weight: Float
-    ) -> Float:
-        return where(y == y, self.value(y, raw, log_sum_exp, parameter) * weight, 0.0)
+    def weighted_value(self, y: Float, raw: Float, extra: Float, parameter: Float, weight: Float) -> Float:
+        return where(y == y, self.value(y, raw, extra, parameter) * weight, 0.0)
 
     def weighted_derivatives(
-        self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float, weight: Float
+        self, y: Float, raw: Float, extra: Float, parameter: Float, weight: Float
     ) -> tuple[Any, ...]:
-        return tuple(where(y == y, d * weight, 0.0) for d in self.derivatives(y, raw, log_sum_exp, parameter))
+        return tuple(where(y == y, d * weight, 0.0) for d in self.derivatives(y, raw, extra, parameter))
 
     def weighted_derivatives_after(
-        self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float, weight: Float, step: Float
+        self, y: Float, raw: Float, extra: Float, parameter: Float, weight: Float, step: Float
     ) -> tuple[Any, ...]:
-        return self.weighted_derivatives(y, raw + step, self.moved(raw, log_sum_exp, step), parameter, weight)
+        return self.weighted_derivatives(y, raw + step, self.moved(raw, extra, step), parameter, weight)
 
     def sketched(
-        self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float, sign: Float, plain: Float,
+        self, y: Float, raw: Float, extra: Float, parameter: Float, sign: Float, plain: Float,
         g_total: Float, h_total: Float,
     ) -> tuple[Float, Float]:  # fmt: skip
         """Adds this output to a channel of a sketch. With `plain` set, its hessian counts as 1."""
-        g, h = self.weighted_derivatives(y, raw, log_sum_exp, parameter, 1.0)
+        g, h = self.weighted_derivatives(y, raw, extra, parameter, 1.0)
         return g_total + sign * g, h_total + where(plain != 0.0, y == y, h)
 
     def program(self, method: str) -> Program:
@@ -145,5 +144,5 @@ def _class_program(kind: type[Loss], method: str) -> Program:
 class Supplied(Loss):
     """Hands over derivatives that were computed elsewhere: the gradient as `y`, the hessian as `raw`."""
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         return y, raw

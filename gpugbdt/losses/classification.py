@@ -17,10 +17,10 @@ class BinaryLogLoss(Loss):
     def admits(self, y: Float, parameter: Float) -> Bool:
         return (y >= 0.0) & (y <= 1.0)
 
-    def value(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> Float:
+    def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
         return softplus(raw) - y * raw
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         p = sigmoid(raw)
         return p - y, p * (1.0 - p)
 
@@ -34,11 +34,11 @@ class Exponential(Loss):
     def admits(self, y: Float, parameter: Float) -> Bool:
         return (y == 0.0) | (y == 1.0)
 
-    def value(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> Float:
+    def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
         return exp((1.0 - 2.0 * y) * raw)
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
-        value = self.value(y, raw, log_sum_exp, parameter)
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
+        value = self.value(y, raw, extra, parameter)
         return (1.0 - 2.0 * y) * value, value
 
 
@@ -67,10 +67,10 @@ class Gini(Loss):
 
     name, unit_hessian = "gini", True
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         return 0.0 - (y == parameter), 1.0
 
-    def projected(self, y: Float, raw: Float, log_sum_exp: Float, key: Float) -> tuple[Float, Float]:
+    def projected(self, y: Float, raw: Float, extra: Float, key: Float) -> tuple[Float, Float]:
         """A random projection of the one-hot target, for classes too many to get a channel each."""
         return (mix(cast(key, "i"), cast(y, "i")) & 3) * 0.25 - 0.375, 1.0
 

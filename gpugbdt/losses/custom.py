@@ -51,10 +51,10 @@ class FusedLoss(CustomLoss):
                 "and the functions in gpugbdt.formulas. For NumPy code, pass a plain function as the loss."
             ) from error
 
-    def value(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> Float:
+    def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
         return cast(self.definition.value(y, raw), "f")
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         gradient, hessian = self.definition.derivatives(y, raw)
         return cast(gradient, "f"), cast(hessian, "f")
 

@@ -37,7 +37,7 @@ class LossConfig:
     """A loss before the rows are known. The fields after the first are the estimators' parameters."""
 
     task: Task = "regression"
-    loss: Any = "squared_error"
+    loss: Any = "squared_error"  # a name, a user's code, or the `Loss` of an estimator that has its own
     quantile: float | Sequence[float] = 0.5
     huber_delta: float | None = None
     tweedie_power: float = 1.5
@@ -45,6 +45,8 @@ class LossConfig:
 
     def build(self, columns: int, n_classes: int, spreads: Callable[[], np.ndarray]) -> Loss:
         """For a y of so many `columns`, or classes. `spreads` gives Huber's default delta for each column."""
+        if isinstance(self.loss, Loss):
+            return self.loss
         if self.task == "ranking":
             return LambdaRank()
         classes, custom = self.task == "classification", not isinstance(self.loss, str)
@@ -57,7 +59,7 @@ class LossConfig:
 
     def example(self) -> Loss:
         """A built-in loss of the same kind, for one column of y."""
-        if isinstance(self.loss, str):
+        if isinstance(self.loss, str | Loss):
             return self.build(1, 2, lambda: np.ones(1))
         link = Link.LOGISTIC if self.task == "classification" else getattr(self.loss, "link", None)
         return _BY_LINK.get(str(link), SquaredError)()

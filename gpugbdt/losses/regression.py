@@ -14,10 +14,10 @@ class SquaredError(Loss):
     name, reported, unit_hessian = "squared_error", 2.0, True
     quadratic = homogeneous = True
 
-    def value(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> Float:
+    def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
         return 0.5 * (raw - y) ** 2
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         return raw - y, 1.0
 
 
@@ -34,10 +34,10 @@ class Quantile(Loss):
     def first_scores(self, rows: TrainingRows) -> np.ndarray:
         return rows.quantiles(self.parameters)
 
-    def value(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> Float:
-        return (raw - y) * self.derivatives(y, raw, log_sum_exp, parameter)[0]
+    def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
+        return (raw - y) * self.derivatives(y, raw, extra, parameter)[0]
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         # A row that is met exactly must differ from both sides, or a mostly constant target gives no split.
         return where(raw > y, 1.0 - parameter, where(raw < y, -parameter, 0.0)), 1.0
 
@@ -62,11 +62,11 @@ class Huber(Loss):
     def first_scores(self, rows: TrainingRows) -> np.ndarray:
         return rows.searched(rows.quantiles(np.full(self.n_scores, 0.5)))
 
-    def value(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> Float:
+    def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
         inner = minimum(abs(raw - y), parameter)
         return inner * (abs(raw - y) - 0.5 * inner)
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         # The true hessian is 0 in the tails. This is that of the tightest parabola above the loss.
         size = abs(raw - y)
         return clip(raw - y, -parameter, parameter), where(size > parameter, parameter / size, 1.0)
@@ -84,10 +84,10 @@ class Deviance(Loss):
 class Poisson(Deviance):
     name = "poisson"
 
-    def value(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> Float:
+    def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
         return y * (log(y) - raw) + (exp(raw) - y)
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         return exp(raw) - y, exp(raw)
 
 
@@ -98,10 +98,10 @@ class Gamma(Deviance):
     def admits(self, y: Float, parameter: Float) -> Bool:
         return y > 0.0
 
-    def value(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> Float:
+    def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
         return (raw - log(y)) + (y * exp(-raw) - 1.0)
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         return 1.0 - y * exp(-raw), y * exp(-raw)
 
 
@@ -114,11 +114,11 @@ class Tweedie(Deviance):
     def variance_power(self) -> float:  # type: ignore[override]
         return float(self.parameters[0])
 
-    def value(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> Float:
+    def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
         a, b = 1.0 - parameter, 2.0 - parameter
         return y**b / (a * b) - y * exp(a * raw) / a + exp(b * raw) / b
 
-    def derivatives(self, y: Float, raw: Float, log_sum_exp: Float, parameter: Float) -> tuple[Float, Float]:
+    def derivatives(self, y: Float, raw: Float, extra: Float, parameter: Float) -> tuple[Float, Float]:
         a, b = 1.0 - parameter, 2.0 - parameter
         observed, fitted = y * exp(a * raw), exp(b * raw)
         return fitted - observed, b * fitted - a * observed

@@ -30,7 +30,7 @@ class Gradients(NamedTuple):
     loss: Loss
     target: Array  # (outputs or 1, training rows)
     score: Array  # (outputs or 1, at least the training rows)
-    log_sum_exp: Array | None
+    extra: Array | None  # (training rows,)
     weight: Array | None
 
     @staticmethod
@@ -40,15 +40,13 @@ class Gradients(NamedTuple):
     def row_inputs(self, plain: bool) -> RowInputs:
         """With `plain`, hessians count as 1, which fits least-squares trees to the negative gradient."""
         program = self.loss.program("descent" if plain else "derivatives")
-        return RowInputs(
-            program, self.target, self.score, self.loss.parameters, self.log_sum_exp, self.weight
-        )
+        return RowInputs(program, self.target, self.score, self.loss.parameters, self.extra, self.weight)
 
     def arguments(self, output: int) -> tuple[Array, Array, Array, float]:
-        """`(y, raw, log_sum_exp, parameter)` for the loss's formulas."""
+        """`(y, raw, extra, parameter)` for the loss's formulas."""
         y, raw = (a[output % a.shape[0], : self.target.shape[1]] for a in (self.target, self.score))
         parameter = float(self.loss.parameters[output % len(self.loss.parameters)])
-        return y, raw, 0.0 if self.log_sum_exp is None else self.log_sum_exp, parameter
+        return y, raw, 0.0 if self.extra is None else self.extra, parameter
 
     def weighted_derivatives(self, output: int) -> tuple[Array, ...]:
         """The weighted gradient and hessian of each training row."""

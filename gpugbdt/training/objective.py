@@ -35,6 +35,7 @@ class Objective:
     weight: Array | None = None  # float64 (rows,)
     offset: Array | None = None  # float64 (outputs or 1, rows)
     placement: Placement | None = None  # of a shard's rows; None if the shards' rows follow by rank
+    extra: Array | None = None  # float64 (rows,): one more number of each row, for the loss's formulas
 
     @property
     def n_rows(self) -> int:
@@ -70,7 +71,8 @@ class Objective:
 
     def take(self, rows: Array) -> Self:
         """The same loss on some of the rows."""
-        xp, arrays = self.backend.xp, {name: getattr(self, name) for name in ("target", "weight", "offset")}
+        xp = self.backend.xp
+        arrays = {name: getattr(self, name) for name in ("target", "weight", "offset", "extra")}
         return replace(
             self,
             placement=None,
@@ -97,6 +99,22 @@ class Objective:
             score += self.offset
         return score
 
+    def extras(self, score: Array) -> Array | None:
+        """The formulas' `extra` at these scores of the rows."""
+        return self.backend.log_sum_exp(score) if self.loss.link.coupled else self.extra
+
+    def values(self, loss: Loss, score: Array) -> Array:
+        """Weighted values (outputs, rows) of a loss that takes these scores."""
+        backend, parameters, extra = self.backend, loss.parameters, self.extras(score)
+        return backend.elementwise(
+            loss.program("weighted_value"),
+            self.target,
+            score,
+            0.0 if extra is None else extra,
+            float(parameters[0]) if len(parameters) == 1 else backend.asarray(parameters[:, None]),
+            1.0 if self.weight is None else self.weight,
+        )[0]
+
     def gradients(self, score: Array) -> Gradients:
         """`score` starts with this objective's rows. A tree may update its output before the next starts."""
         own = score[:, : self.n_rows]
@@ -105,8 +123,7 @@ class Objective:
                 return Gradients.supplied(self.backend, own, own, self.weight)
             gradient, hessian = self.loss.call(self.backend.xp, self.target, own)
             return Gradients.supplied(self.backend, gradient, hessian, self.weight)
-        log_sum_exp = self.backend.log_sum_exp(own) if self.loss.link.coupled else None
-        return Gradients(self.backend, self.loss, self.target, score, log_sum_exp, self.weight)
+        return Gradients(self.backend, self.loss, self.target, score, self.extras(own), self.weight)
 
     def line(self, now: Gradients, score: Array, output: int) -> Callable[[Array], tuple[Array, ...]]:
         """Maps each row's step in one output to its weighted gradient and hessian after that step."""
@@ -200,12 +217,10 @@ class Objective:
 
 def moved(now: Gradients, output: int, step: Array | float) -> Gradients:
     """`now` as it will be once `step` is added to an output's scores."""
-    if now.log_sum_exp is None:
+    if not now.loss.link.coupled:
         return now
     _, raw, log_sum_exp, _ = now.arguments(output)
-    return now._replace(
-        log_sum_exp=now.backend.elementwise(now.loss.program("moved"), raw, log_sum_exp, step)[0]
-    )
+    return now._replace(extra=now.backend.elementwise(now.loss.program("moved"), raw, log_sum_exp, step)[0])
 
 
 def check_offset(offset: Array | None, n_outputs: int, link: Link) -> None:

@@ -63,7 +63,12 @@ class Problem:
             else Objective(backend, loss, one.target, one.weight, one.offset, one.placement)
             for one in data.sets
         ]
+        self._bind(objectives)
+
+    def _bind(self, objectives: list[Objective]) -> None:
+        """Check the sets' objectives, the training set's first, and find the first scores and the metrics."""
         self.train, *self.held_out = objectives
+        config, earlier, loss = self.config, self.earlier, self.train.loss
         for one in objectives:
             check_offset(one.offset, loss.n_scores, loss.link)
             one.check_targets(loss, "y" if one is self.train else "eval_set's y")
@@ -91,6 +96,14 @@ class Problem:
         """A problem on the same features, with other fields of their `Rows` and perhaps another `config`."""
         data = self.data._replace(sets=[self.data.sets[0]._replace(**changes)])
         return Problem(config or self.config, self.backend, data, self.splits)
+
+    def with_objectives(self, objectives: list[Objective], config: BoostingConfig | None = None) -> Problem:
+        """A further stage on the same rows: another loss for the training set, and any evaluation sets."""
+        problem = copy.copy(self)
+        problem.config, problem.earlier, problem.watcher = config or self.config, None, None
+        vars(problem).pop("loss_scales", None)
+        problem._bind(objectives)
+        return problem
 
     @property
     def units(self) -> Units:
