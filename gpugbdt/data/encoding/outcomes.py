@@ -4,6 +4,7 @@ A quantity is the target net of any offset, on the scale that the loss cares abo
 
 - "mean": the quantity itself, winsorised, so that one wild row cannot swamp a column;
 - "rank": its rank, which serves the robust losses, and tells small amounts apart beside large ones;
+- "spread": its distance from the median, winsorised, which tells noisy levels from steady ones;
 - a level between 0 and 1: whether it is above that quantile.
 """
 
@@ -39,6 +40,7 @@ class Aim(NamedTuple):
     link: Link = Link.IDENTITY
     power: float = 1.0  # under `Link.EXP`, the variance is this power of the mean
     quantiles: tuple[float, ...] = ()  # the levels that it estimates, if it does not estimate the mean
+    spread: bool = False  # whether the target's spread is to be predicted too
 
 
 class Quantity(NamedTuple):
@@ -126,10 +128,11 @@ class Outcomes:
         xp, (values, _, sample) = self.backend.xp, quantity
         if sample is None:
             return values
-        if summary == "mean":
+        if summary in ("mean", "spread"):
             centre, distances = _deviations(sample)
             reach = FENCE * float(_at(distances, 0.9)) if len(distances) else np.inf
             result = xp.clip(values, centre - reach, centre + reach)
+            result = abs(result - centre) if summary == "spread" else result
         elif summary == "rank":
             edges = np.unique(_at(sample, np.arange(1, MAX_BINS) / MAX_BINS))
             bounds = np.r_[0, np.searchsorted(sample, edges, side="right"), len(sample)]
@@ -141,11 +144,12 @@ class Outcomes:
 
     def summaries(self) -> tuple[str | float, ...]:
         """Those that suit the loss and the target."""
+        spread = ("spread",) if self.aim.spread else ()
         if levels := self.aim.quantiles:
-            return "rank", *sorted({min(levels), max(levels)} - {0.5})
+            return "rank", *sorted({min(levels), max(levels)} - {0.5}), *spread
         scale_free = self.aim.link is Link.EXP and self.aim.power == 2
         skewed = scale_free or any(q.sample is not None and _is_skewed(q.sample) for q in self.quantities())
-        return ("mean", "rank") if skewed else ("mean",)
+        return ("mean", "rank", *spread) if skewed else ("mean", *spread)
 
     def effective_rows(self) -> float:
         """How many normal rows would pin a level's mean down as surely: about 3 for each rare event."""
