@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import sys
 import time
+from importlib.util import find_spec
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -23,7 +24,8 @@ def list_devices() -> list[str]:
             devices.append(open_gpu(index).name)
         except GPUUnavailableError as error:
             if not index:
-                print(f"  no GPU: {error}")
+                reason = str(error).splitlines()[0] if find_spec("cupy") else "CuPy is not installed."
+                print(f"  gpu: none, so gpugbdt uses the CPU. {reason}")
             break
         print(f"  {devices[-1]}")
     return devices

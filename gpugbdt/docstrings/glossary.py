@@ -41,8 +41,9 @@ random_state : int or NumPy generator
     Seeds every draw. `None` is the fixed seed 0.
 n_jobs : int
     CPU threads. `None` and -1 mean all cores, and -2 all but one. The model does not depend on it.
-verbose : bool
-    Whether to show a progress bar. `None` shows one on long fits in a terminal or notebook.
+verbose : bool or int
+    True or a positive number shows a progress bar; False, 0 and -1 are silent. `None` shows one on long
+    fits in a terminal or notebook.
 n_features_in_ : int
     The number of input columns.
 feature_names_in_ : array of str
@@ -76,7 +77,7 @@ splitter : {"auto", "best", "random"}
     `"best"` tries every cut. `"random"` draws one for each numeric feature and node, and takes the best
     of those. With an integer `n_estimators`, `"auto"` is `"best"`.
 max_depth : int, None or "auto"
-    The most levels of splits. `None` or 0 for no limit, which is also what `"auto"` means once
+    The most levels of splits. `None`, 0 or -1 for no limit, which is also what `"auto"` means once
     `max_leaves` is set. Otherwise, with an integer `n_estimators`, `"auto"` is 6.
 max_leaves : int
     The most leaves of a tree. With a limit, the best gains win, as in leaf-wise growth.
@@ -104,9 +105,10 @@ monotone_constraints : list or dict
     column, or a dict by name or number: see [training](training.md#constraints).
 interaction_constraints : list of lists
     The columns that may share a path from a root to a leaf.
-eval_metric : str, function or list
-    What to measure, such as `"rmse"`, `"auc"` or `function(y, prediction)`. The last decides the best
-    round. `None` is the loss, or NDCG@10: see [training](training.md#evaluation-and-early-stopping).
+eval_metric : str, scorer, function or list
+    What to measure, such as `"auc"`, a scikit-learn scorer or its name, or `function(y, prediction)`.
+    The last decides the best round. `None` is the loss, or NDCG@10:
+    see [training](training.md#evaluation-and-early-stopping).
 early_stopping_rounds : int
     Stop after so many rounds without improvement, and keep the best.
 cv : int, scikit-learn splitter or list of splits
@@ -183,8 +185,8 @@ monotonic_cst : list or dict
 X : table or Dataset
     An array, a dataframe, a sparse matrix, a dict or a Dask collection: see [data](data.md).
     Arrays may be on a GPU. A `Dataset` also holds `y` and all else that comes with the rows.
-eval_set : list
-    Rows to measure after each round, as `(X, y)`, `(X, y, sample_weight)` or a `Dataset`.
+eval_set : tuple, Dataset or list
+    Rows to measure after each round: `(X, y)`, `(X, y, sample_weight)`, a `Dataset`, or a list of those.
     The last decides early stopping.
 eval_offset : list
     The `offset` of each evaluation set. Needed if `offset` is given.

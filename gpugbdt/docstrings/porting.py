@@ -1,3 +1,8 @@
 """The glossary's entries for cross-validation and ported settings."""
 
-GLOSSARY: dict[str, str] = {}
+GLOSSARY: dict[str, str] = {
+    "set_params": """
+params : keywords
+    Any of the constructor's.
+""",
+}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
 
 from ..data import Dataset, RawData, recoded
 from ..distributed import client_for, fit_on_cluster
@@ -14,12 +16,14 @@ from ..docstrings import documented
 from ..losses.links import Link
 from ..losses.names import LossConfig, Task
 from ..training.config import AUTOMATIC, BoostingConfig
+from ..training.metrics.names import with_scorers
 from ..training.observers import History
 from ..tuning.automatic import train
 from ..tuning.candidates import continued
 from ..tuning.problem import Outcome, Problem
 from .base import ForestEstimator
 from .fitting import common_attributes, prepared
+from .foreign import ForeignKeywordsMixin
 from .parameters import check_parameters, is_auto, seed_of
 from .splitters import among_kept, check_cv, split_rows
 
@@ -33,7 +37,7 @@ class RoundState(NamedTuple):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BoostedTrees(ForestEstimator):
+class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
     n_estimators: int | str = "auto"
     learning_rate: float | str = "auto"
     step: str = "newton"
@@ -75,8 +79,8 @@ class BoostedTrees(ForestEstimator):
         *,
         offset: Any = None,
         groups: Any = None,
-        eval_set: Sequence[tuple[Any, ...] | Dataset] | None = None,
-        eval_offset: Sequence[Any] | None = None,
+        eval_set: Any = None,
+        eval_offset: Any = None,
     ) -> Self:
         """Train on the rows of `X`."""
         train = RawData(X, y, sample_weight, offset, groups=groups)
@@ -123,7 +127,15 @@ class BoostedTrees(ForestEstimator):
             if earlier:
                 forest = recoded(self.forest_, self.schema_, data.schema)
                 before = Outcome(forest, self.settings_, self.evals_result_, self.best_score_)
-            problem = Problem(config, backend, data, splits, before, watcher if callbacks else None)
+            metrics = with_scorers(config.eval_metric, data.classes, data.sets[0].target.shape[0])
+            problem = Problem(
+                replace(config, eval_metric=metrics),
+                backend,
+                data,
+                splits,
+                before,
+                watcher if callbacks else None,
+            )
             outcome, more = self._train(problem)
             return fitted(self, outcome, **more)
 
@@ -173,13 +185,14 @@ class BoostedTrees(ForestEstimator):
         return self.__sklearn_is_fitted__()
 
 
-def given_sets(training: RawData, eval_set: Any, **columns: Sequence[Any] | None) -> list[RawData]:
+def given_sets(training: RawData, eval_set: Any, **columns: Any) -> list[RawData]:
     """The training set and the evaluation sets. `columns` lists, by field, an entry for each of those."""
     entries = [] if eval_set is None else eval_set
-    if not isinstance(entries, list | tuple) or not all(
-        isinstance(e, Dataset) or (isinstance(e, list | tuple) and len(e) in (2, 3)) for e in entries
-    ):
-        raise ValueError("eval_set must be a list of (X, y), (X, y, sample_weight) or Dataset.")
+    if _is_set(entries) and (isinstance(entries, Dataset) or not _is_set(entries[1])):
+        entries = [entries]
+        columns = {k: v if v is None or _lists_one(v) else [v] for k, v in columns.items()}
+    if not isinstance(entries, list | tuple) or not all(map(_is_set, entries)):
+        raise ValueError("eval_set must be (X, y), (X, y, sample_weight), a Dataset, or a list of those.")
     sets = [RawData(entry, None) if isinstance(entry, Dataset) else RawData(*entry) for entry in entries]
     for name, values in columns.items():
         if values is None and (
@@ -192,6 +205,17 @@ def given_sets(training: RawData, eval_set: Any, **columns: Sequence[Any] | None
             )
         sets = [one._replace(**{name: value}) for one, value in zip(sets, values, strict=True)]
     return [training, *sets]
+
+
+def _is_set(entry: Any) -> bool:
+    """Whether it could be one evaluation set, which starts with a table."""
+    if not isinstance(entry, list | tuple):
+        return isinstance(entry, Dataset)
+    return len(entry) in (2, 3) and not (np.isscalar(entry[0]) or isinstance(entry[0], Dataset))
+
+
+def _lists_one(values: Any) -> bool:
+    return isinstance(values, list | tuple) and len(values) == 1 and not np.isscalar(values[0])
 
 
 def _checked_callbacks(callbacks: Any) -> list[Callable[[RoundState], Any]]:

@@ -27,6 +27,7 @@ from ..training.constraints import interaction_groups, monotone_directions
 from ..training.objective import Objective
 from .base import ForestEstimator, raw_scores
 from .fitting import common_attributes, prepared
+from .foreign import ForeignKeywordsMixin
 from .mixins import ClassifierMixin, RegressorMixin
 from .parameters import Range, check_parameters, seed_of
 
@@ -43,7 +44,7 @@ def _count(name: str, value: Any, whole: int) -> float:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BaggedTrees(ForestEstimator):
+class BaggedTrees(ForeignKeywordsMixin, ForestEstimator):
     n_estimators: int = 100
     max_depth: int | None = None
     max_leaf_nodes: int | None = None

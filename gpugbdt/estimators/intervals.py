@@ -50,7 +50,7 @@ class GBDTIntervalRegressor(RegressorMixin, BoostedTrees):
         check_name("loss", self.loss, [n for n in REGRESSION_LOSSES if n != "quantile"], "GBDTRegressor's")
         if getattr(y, "shape", ())[1:] == (1,):
             warnings.warn(
-                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
+                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 3
             )
         return self._fit([RawData(X, y, sample_weight, groups=groups)])
 

@@ -12,15 +12,16 @@ from ..backends.tables import Array
 from ..data import off_gpu, on_host
 from ..docstrings import documented
 from ..model.forest import Forest
+from ..training.metrics.scorers import label_classes
 
 
 class RegressorMixin(base.RegressorMixin):
     @documented("float", "R squared.")
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Measure the fit to `y`."""
         from sklearn.metrics import r2_score  # slow to import
 
-        return r2_score(off_gpu(y), off_gpu(self.predict(X)), sample_weight=off_gpu(sample_weight))
+        return r2_score(off_gpu(y), _predicted(self, X, offset), sample_weight=off_gpu(sample_weight))
 
 
 class ClassifierMixin(base.ClassifierMixin):
@@ -48,9 +49,7 @@ class ClassifierMixin(base.ClassifierMixin):
         self.__dict__["classes_"] = classes
 
     def _label_classes(self) -> np.ndarray | list[np.ndarray]:
-        """The labels' numbers. Scorers would take [0, 1] for two classes, so two labels get a row each."""
-        n_labels = self.forest_.n_outputs
-        return np.arange(n_labels) if n_labels > 2 else np.tile(self._classes, (2, 1))
+        return label_classes(self._classes, self.forest_.n_outputs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -58,11 +57,11 @@ class ClassifierMixin(base.ClassifierMixin):
         return tags
 
     @documented("float", "The share of the rows whose labels are predicted exactly.")
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Measure the accuracy."""
         from sklearn.metrics import accuracy_score  # slow to import
 
-        return accuracy_score(off_gpu(y), off_gpu(self.predict(X)), sample_weight=off_gpu(sample_weight))
+        return accuracy_score(off_gpu(y), _predicted(self, X, offset), sample_weight=off_gpu(sample_weight))
 
     def _label_table(self) -> np.ndarray:
         """The labels, or their numbers if a GPU could not hold them."""
@@ -71,6 +70,12 @@ class ClassifierMixin(base.ClassifierMixin):
     def _as_classes(self, found: Array) -> Array:
         """Entries of the `_label_table`, as labels."""
         return found if _fit_a_gpu(self._classes.dtype) else self._classes[on_host(found)]
+
+
+def _predicted(model: Any, X: Any, offset: Any) -> Any:
+    if offset is not None and not model._takes_offset:
+        raise ValueError(f"{type(model).__name__} takes no offset.")
+    return off_gpu(model.predict(X) if offset is None else model.predict(X, offset=offset))
 
 
 def _fit_a_gpu(dtype: np.dtype) -> bool:

@@ -42,7 +42,7 @@ _SHARE = Range(Real, 0, 1, above_low=True)
 RANGES = {
     "n_estimators": Range(Integral, 1),
     "learning_rate": Range(Real, 0, above_low=True),
-    "max_depth": Range(Integral, 0, optional=True),
+    "max_depth": Range(Integral, -1, optional=True),
     "max_leaves": Range(Integral, 0, optional=True),
     "max_bin": Range(Integral, 2, MAX_BINS),
     "min_child_weight": Range(Real, 0, optional=True),
@@ -90,7 +90,7 @@ def check_parameters(parameters: dict[str, Any], automatic: tuple[str, ...] = ()
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be a non-zero integer or None, not {n_jobs!r}.")
     if verbose is not None and not isinstance(verbose, Integral | np.bool_):
-        raise ValueError(f"verbose must be True, False or None, not {verbose!r}.")
+        raise ValueError(f"verbose must be True, False, an integer or None, not {verbose!r}.")
     check_device(parameters["device"])
 
 

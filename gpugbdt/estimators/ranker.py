@@ -1,11 +1,11 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
-from ..data import Dataset, RawData, Rows, opened_once, read_columns, read_numbers, read_queries
+from ..data import RawData, Rows, computed, opened_once, read_columns, read_numbers, read_queries
 from ..distributed import by_partition
 from ..docstrings import documented, documented_class
 from ..losses.classification import LambdaRank
@@ -38,9 +38,9 @@ class GBDTRanker(BoostedTrees):
         qid: Any = None,
         offset: Any = None,
         groups: Any = None,
-        eval_set: Sequence[tuple[Any, ...] | Dataset] | None = None,
-        eval_qid: Sequence[Any] | None = None,
-        eval_offset: Sequence[Any] | None = None,
+        eval_set: Any = None,
+        eval_qid: Any = None,
+        eval_offset: Any = None,
     ) -> Self:
         """Train on the relevance grades `y`. It needs `qid`, unless a `Dataset` holds that."""
         if self.step != "newton":
@@ -57,14 +57,14 @@ class GBDTRanker(BoostedTrees):
         return self._predict(X, raw_scores, offset)
 
     @documented("float", "The mean NDCG, over the queries that have a relevant row.")
-    def score(self, X: Any, y: Any, *, qid: Any = None, k: int = 10) -> float:
+    def score(self, X: Any, y: Any, *, qid: Any = None, k: int = 10, offset: Any = None) -> float:
         """Measure the order of each query's first `k` rows."""
         if not Range(Integral, 1).holds(k):
             raise ValueError(f"k must be an integer of at least 1, not {k!r}.")
         self._check_fitted()
         X = opened_once(X)
         backend, source = self._open(X)
-        prediction, n_rows = self.predict(X), source.shape[0]
+        prediction, n_rows = self.predict(X, offset=computed(offset)), source.shape[0]
         with backend.session():
             query = (
                 None if qid is None else read_queries(backend, read_columns(qid, n_rows, "qid", True), None)

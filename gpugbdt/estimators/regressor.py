@@ -49,16 +49,16 @@ class GBDTRegressor(RegressorMixin, BoostedTrees):
         return self._predict(X, raw_scores, offset)
 
     @documented("float", "R squared. For a list of quantiles, the mean D squared of the pinball loss.")
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Measure the fit to `y`."""
         self._check_fitted()
         if self.forest_.link is not Link.SORTED:
-            return super().score(X, y, sample_weight)
+            return super().score(X, y, sample_weight, offset=offset)
         from sklearn.metrics import d2_pinball_score  # slow to import
 
         y, sample_weight = off_gpu(y), off_gpu(sample_weight)
         levels = getattr(self, "quantile_", self.quantile)  # a model of format version 1 has only the latter
-        columns = zip(off_gpu(self.predict(computed(X))).T, levels, strict=True)
+        columns = zip(off_gpu(self.predict(computed(X), offset=computed(offset))).T, levels, strict=True)
         return fmean(d2_pinball_score(y, p, sample_weight=sample_weight, alpha=a) for p, a in columns)
 
     @documented("iterator of arrays", "The result after each round.")

@@ -120,8 +120,8 @@ class BoostingConfig:
 
 
 def size_limits(max_depth: int | None, max_leaves: int | None, n_rows: int) -> dict[str, Any]:
-    """None and 0 mean no limit."""
-    depth, leaves = int(max_depth or MAX_ROWS), int(max_leaves or MAX_ROWS)
+    """None, 0 and -1 mean no limit."""
+    depth, leaves = (int(limit) if limit and limit > 0 else MAX_ROWS for limit in (max_depth, max_leaves))
     return {"max_depth": min(depth, leaves, n_rows), "max_leaves": leaves if leaves < n_rows else 0}
 
 

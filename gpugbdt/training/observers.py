@@ -122,7 +122,7 @@ def progress_bar(rounds: int | None, verbose: bool | int | None) -> Any:
     from tqdm.std import tqdm
 
     if verbose is not None:
-        return tqdm(total=rounds, unit="round", disable=not verbose)
+        return tqdm(total=rounds, unit="round", disable=verbose <= 0)
     # tqdm's disable=None asks whether stderr is a terminal, which a notebook's is not.
     disable = False if "ipykernel" in sys.modules else None
     return tqdm(total=rounds, unit="round", disable=disable, delay=_LONG_FIT_SECONDS, leave=False)

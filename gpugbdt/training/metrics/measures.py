@@ -16,7 +16,8 @@ from ...losses.base import Loss
 from ...losses.links import Link
 from ..objective import Objective
 from ..ranking import RankingObjective
-from .auc import AreaUnderCurve
+from .curves import AreaUnderCurve, AveragePrecision
+from .scorers import Scorer
 
 Pending = Callable[[], float]  # a result that the device may still be working on. Calling it waits
 
@@ -38,6 +39,13 @@ class Metric(NamedTuple):
         value = self.measure(score)
         return lambda: value
 
+    def subtracted_from(self, number: float) -> Metric:
+        def queue(score: Array) -> Pending:
+            value = self.start(score)
+            return lambda: number - value()
+
+        return Metric.queued(self.name, queue, not self.greater_is_better)
+
 
 def losses(objective: Objective, loss: Loss, score: Array) -> Array:
     """Weighted values (outputs, rows) of `loss`, which need not be the objective's own."""
@@ -47,16 +55,7 @@ def losses(objective: Objective, loss: Loss, score: Array) -> Array:
     elif link is not loss.link or link is Link.SORTED:
         score = link.predict(backend, score)
         score = backend.elementwise(log.program, score)[0] if loss.link is Link.EXP else score
-    parameters = loss.parameters
-    (values,) = backend.elementwise(
-        loss.program("weighted_value"),
-        objective.target,
-        score,
-        backend.log_sum_exp(score) if loss.link.coupled else 0.0,
-        float(parameters[0]) if len(parameters) == 1 else backend.asarray(parameters[:, None]),
-        1.0 if objective.weight is None else objective.weight,
-    )
-    return values
+    return objective.values(loss, score)
 
 
 def _queue_mean_loss(objective: Objective, loss: Loss, root: bool, score: Array) -> Pending:
@@ -104,6 +103,14 @@ def auc(objective: Objective) -> Metric:
     return Metric.queued("auc", AreaUnderCurve(objective).queue, True)
 
 
+def average_precision(objective: Objective) -> Metric:
+    return Metric.queued("average_precision", AveragePrecision(objective).queue, True)
+
+
+def error(objective: Objective) -> Metric:
+    return accuracy(objective).subtracted_from(1.0)
+
+
 def function_metric(objective: Objective, function: Any) -> Metric:
     """A user's `function(y, prediction)`, on NumPy arrays. It gets any `sample_weight` and `qid`."""
     backend = objective.backend
@@ -121,14 +128,15 @@ def function_metric(objective: Objective, function: Any) -> Metric:
         except Exception as error:
             call = ", ".join(["y", "prediction", *(f"{key}=..." for key in extra)])
             hint = " The prediction holds probabilities, not classes." * objective.loss.link.probabilities
-            error.add_note(f"In the eval_metric {name!r}, which is called with ({call}).{hint}")
+            how = "a scorer." if isinstance(function, Scorer) else f"called with ({call}).{hint}"
+            error.add_note(f"In the eval_metric {name!r}, which is {how}")
             raise
 
     inner = function.func if isinstance(function, functools.partial) else function
     name = getattr(inner, "__name__", type(inner).__name__)
     if is_spread(backend):
         raise ValueError(
-            f"The eval_metric {name!r} is a function, which needs all of an eval_set's rows in one place, "
-            "but they are spread over workers. Use one of the named metrics."
+            f"The eval_metric {name!r} is a function or a scorer, which needs all of an eval_set's rows "
+            "in one place, but they are spread over workers. Use one of the built-in metrics."
         )
     return Metric(name, measure, bool(getattr(function, "greater_is_better", False)))
