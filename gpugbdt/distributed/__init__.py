@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -32,11 +33,12 @@ def by_partition(method: F) -> F:
     """Makes an estimator's method of `X` lazy for a Dask collection."""
 
     @functools.wraps(method)
-    def wrapper(self: Any, X: Any, **options: Any) -> Any:
+    def wrapper(self: Any, X: Any, *more: Any, **options: Any) -> Any:
         if not is_dask(X):
-            return method(self, X, **options)
+            return method(self, X, *more, **options)
         from .prediction import lazily
 
-        return lazily(self, method, X, options)
+        named = inspect.signature(method).bind(self, X, *more, **options).arguments
+        return lazily(self, method, X, dict(list(named.items())[2:]))
 
     return cast(F, wrapper)

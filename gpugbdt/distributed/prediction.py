@@ -42,17 +42,21 @@ def lazily(model: Any, method: Callable[..., Any], X: Any, options: dict[str, An
     columns = [X] if offset is None else [X, offset]
 
     def collection(empty: np.ndarray, item: int | None) -> Any:
-        return build(functools.partial(_of_partition, method.__name__, empty, item), empty, shared, *columns)
+        return build(
+            functools.partial(_of_partition, method.__name__, options, empty, item), empty, shared, *columns
+        )
 
     if isinstance(example, list):
         return [collection(one[:0], item) for item, one in enumerate(example)]
     return collection(example[:0], None)
 
 
-def _of_partition(name: str, empty: np.ndarray, item: int | None, model: Any, X: Any, *offset: Any) -> Any:
+def _of_partition(
+    name: str, options: dict[str, Any], empty: np.ndarray, item: int | None, model: Any, X: Any, *offset: Any
+) -> Any:
     if not X.shape[0]:
         return np.asarray(empty, like=X) if hasattr(X, "__cuda_array_interface__") else empty
-    result = getattr(model, name)(X, **({"offset": offset[0]} if offset else {}))
+    result = getattr(model, name)(X, **options, **({"offset": offset[0]} if offset else {}))
     return result if item is None else result[item]
 
 

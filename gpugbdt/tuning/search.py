@@ -37,11 +37,11 @@ class Validated(NamedTuple):
 
 def validate(problem: Problem, search: Search) -> Validated:
     """A few wild targets can swamp the squared error. The choice is then also made with them clipped."""
-    found = _choose(problem, search)
+    found = choose(problem, search)
     squared = problem.train.loss.quadratic and problem.train.n_outputs == 1
     if squared and not problem.watcher and (clipped := winsorised(problem.train)):
         target, shift = clipped
-        other = _choose(problem.with_rows(target=target), search, found.folds)
+        other = choose(problem.with_objectives([replace(problem.train, target=target)]), search, found.folds)
         score, metric = other.score + shift, problem.deciding_metrics(problem.train.take(found.rows))[-1]
         if other.credibility > found.credibility or cost(metric, score) < cost(metric, found.score):
             forest = replace(other.outcome.forest, base=other.outcome.forest.base + shift)
@@ -50,7 +50,7 @@ def validate(problem: Problem, search: Search) -> Validated:
     return found
 
 
-def _choose(problem: Problem, search: Search, like: Folds | None = None) -> Validated:
+def choose(problem: Problem, search: Search, like: Folds | None = None) -> Validated:
     """Holds out as many rows as the evidence calls for, or else those that the folds `like` did."""
     events, peak = math.inf, 0.0
     if not problem.train.loss.pairwise:
