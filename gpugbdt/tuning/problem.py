@@ -37,6 +37,7 @@ class Outcome(NamedTuple):
     members: list[Member]
     history: History
     best_score: float | None
+    held_out: tuple[Array, Array] | None = None  # training rows that stood for new ones, and their scores
 
 
 # After each round, given its number, the history and a function for the outcome so far, says whether to stop.

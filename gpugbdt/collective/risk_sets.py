@@ -1,0 +1,69 @@
+"""Sums over the rows that are still at risk at each time of an event, on all shards."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .communicator import Placement
+from .groups import RowGroups, peak_of
+from .numbering import Numbering
+from .reductions import fixed_point_scale, fixed_point_sums, merged, total
+
+if TYPE_CHECKING:
+    from ..backends.protocol import Backend
+    from ..backends.tables import Array
+
+# With more events, neighbouring times count as tied. The sums then stay in a cache, and cheap to exchange.
+MOST_TIMES = 1 << 14
+_LEAST_SUM = 2.0**24  # in integer units. A smaller one is taken again at a finer scale
+
+
+def event_times(backend: Backend, placement: Placement | None, time: Array, event: Array) -> np.ndarray:
+    """The ascending times of all events or, if they are many, of evenly spaced ones and the extremes."""
+    rank, n_events = Numbering(backend, time.shape[0], placement).ranks(event)
+    xp, own = backend.xp, time[event]
+    if (stride := -(-n_events // MOST_TIMES)) <= 1:
+        return np.sort(merged(backend, backend.to_host(own), np.concatenate))
+    extremes = [float(xp.min(own)), float(xp.max(own))] if own.shape[0] else []
+    extremes = merged(backend, np.array(extremes), np.concatenate)
+    sample = merged(backend, backend.to_host(time[event & (rank % stride == 0)]), np.concatenate)
+    return np.sort(np.r_[extremes.min(), sample, extremes.max()])
+
+
+class RiskSets(NamedTuple):
+    """Row i is at risk in the sets from 0 to `slots.of_row[i]`. Set 0 comes before any event."""
+
+    slots: RowGroups
+    n_rows: int  # of all shards
+
+    @staticmethod
+    def of(backend: Backend, placement: Placement | None, time: Array, event: Array) -> RiskSets:
+        xp, times = backend.xp, np.unique(event_times(backend, placement, time, event))
+        slot = xp.astype(xp.searchsorted(backend.asarray(times), time, side="right"), xp.int32)
+        return RiskSets(RowGroups(backend, slot, len(times) + 1), total(backend, time.shape[0]))
+
+    def take(self, rows: Array) -> RiskSets:
+        backend, slots = self.slots.backend, self.slots
+        own = RowGroups(backend, backend.xp.take(slots.of_row, rows), slots.count)
+        return RiskSets(own, total(backend, rows.shape[0]))
+
+    def hazards(self, events: np.ndarray, risk: Array) -> tuple[np.ndarray, np.ndarray]:
+        """For each set, with its weight of `events`: Breslow's cumulative hazard, and the sum of `risk`.
+
+        The sums are of integers. Late sets may hold only rows of far less risk than the early ones do, and
+        so get a scale of their own.
+        """
+        backend, slot, count = self.slots.backend, self.slots.of_row, self.slots.count
+        at_risk, first = np.ones(count), 0
+        while largest := peak_of(backend, risk):
+            scale = fixed_point_scale(self.n_rows, math.frexp(largest)[1])
+            sums = np.cumsum(fixed_point_sums(backend, risk, scale, slot, count)[::-1])[::-1]
+            end = np.count_nonzero(sums >= _LEAST_SUM)
+            at_risk[first:end], first = sums[first:end] / scale, end
+            if not events[end:].any():
+                break
+            risk = backend.xp.where(slot < first, 0.0, risk)
+        return np.cumsum(events / at_risk), at_risk
