@@ -18,14 +18,16 @@ from .containers.arrays import (
 from .containers.batches import Batches, Partitions
 from .containers.inputs import open_table, opened_once
 from .containers.vectors import TIMES, UNITS, objects
-from .dataset import Dataset, RawData, prepare, unwrapped
+from .dataset import Dataset, Fold, RawData, prepare, unwrapped
 from .encoding.continuation import recoded
 from .encoding.features import read_table
 from .encoding.imported import read_imported
 from .encoding.levels import feature_table, levels_sent_left, plain_level
 from .encoding.matching import column_finder, find_columns, joined_name
 from .encoding.outcomes import FENCE, Aim
+from .encoding.ranks import column_directions, is_collection
 from .encoding.steps import feature_steps
+from .folds import SharedBins
 from .preparation import Prepared, Rows, with_units
 from .related.units import Units, looks_new
 from .sources import ArraySource, ColumnSource, Source, blocks, dense, row_blocks

@@ -13,6 +13,7 @@ from ..docstrings import documented, documented_class
 from .containers.batches import Batches, Partitions, RawData, Stream, Whole
 from .containers.inputs import open_table
 from .containers.table import Table
+from .folds import SharedBins
 from .preparation import DataOptions, Prepared, read_sets, with_eval_sets
 from .scanning import check_row_count
 
@@ -72,6 +73,14 @@ class Dataset:
         return vars(self) | {"_binned": None}  # bins may be on a GPU
 
 
+class Fold(Dataset):
+    """Some rows of a table whose bins are `shared`. The others have a weight of zero."""
+
+    def __init__(self, given: RawData, shared: SharedBins) -> None:
+        super().__init__(**given._asdict())
+        self.shared = shared
+
+
 def _batches(make_batches: Callable[[], Iterable[Any]], names: RawData) -> Iterator[RawData]:
     named = {field: name for field, name in names._asdict().items() if name is not None}
     for batch in make_batches():
@@ -126,6 +135,8 @@ def prepare(backend: Backend, given: Sequence[RawData], **keywords: Any) -> Prep
     """Read the training set, which comes first, and the evaluation sets. `keywords` are the `DataOptions`."""
     options, train = DataOptions(**keywords), given[0].X
     check_row_count(total(backend, sum(_known_rows(unwrapped(one).X) for one in given)))
+    if isinstance(train, Fold):
+        options, train = options._replace(shared=train.shared), None
     if not isinstance(train, Dataset):
         return read_sets(backend, list(map(batches_of, given)), options)
     key = backend.name, backend.xp.__name__, *map(_snapshot, options[:4])

@@ -16,6 +16,8 @@ from .containers.batches import Batches
 from .encoding.encoder import Encoder, row_features
 from .encoding.inference import infer_columns
 from .encoding.outcomes import Aim, Outcomes
+from .encoding.ranks import to_rank, with_ranks
+from .folds import SharedBins
 from .related.coded import CodedTable
 from .related.units import Units, find_units, read_groups
 from .scanning import KeptRows, check_row_count, scan_batches
@@ -56,7 +58,12 @@ class Prepared(NamedTuple):
 
     def serves(self, options: DataOptions) -> bool:
         """Whether these bins suit the options that only some bins depend on."""
-        return options.schema in (None, self.schema) and self.aim in (None, options.aim)
+        ranked = [number for number, column in enumerate(self.schema.columns) if column.ranked]
+        return (
+            options.schema in (None, self.schema)
+            and self.aim in (None, options.aim)
+            and ranked == to_rank(self.schema, options.monotone)
+        )
 
 
 class DataOptions(NamedTuple):
@@ -72,13 +79,16 @@ class DataOptions(NamedTuple):
     classes: np.ndarray | None = None
     model_name: str = "the model"
     aim: Aim = Aim()
+    monotone: tuple[Any, str] = None, ""  # the constraints, and their parameter's name
+    shared: SharedBins | None = None  # if the sets are a fold's. Class weights then stay out of its scores
 
 
 def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) -> Prepared:
     """The training set comes first. Call it in a backend session."""
     # Read what comes with the rows, and so which of them count.
     train = _read_set(backend, given[0], options)
-    others = [_read_set(backend, batches, options, train.targets) for batches in given[1:]]
+    known = train.targets._replace(class_factors=None) if options.shared else train.targets
+    others = [_read_set(backend, batches, options, known) for batches in given[1:]]
     target, weight, offset, _, _, classes, factors = train.targets
     placement, n_classes = train.rows.placement, _n_classes(classes, target)
 
@@ -87,6 +97,7 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
     columns = infer_columns(
         train.rows, target, n_classes, options.categorical_features, options.max_bin, earlier, model
     )
+    columns = with_ranks(train.rows, columns, options.monotone, earlier)
     outcomes = Outcomes(backend, placement, target, weight, offset, n_classes, options.aim)
     encoder = Encoder(train.rows, outcomes, columns, earlier, model)
 
@@ -94,7 +105,7 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
     def binned(units: Units | None, folds: Array | None) -> Prepared:
         schema, source = encoder.encode(folds)
         sets = [train.as_rows(source, units), *(one.by_schema(schema, model) for one in others)]
-        bins = _bin_sets(backend, sets, schema, options.max_bin)
+        bins = _bin_sets(backend, sets, schema, options)
         return Prepared(schema, classes, bins, sets, factors, options.aim if encoder.codes else None)
 
     data = binned(train.units, train.folds)
@@ -121,7 +132,7 @@ def with_eval_sets(
     )
     others = [_read_set(backend, batches, options, train) for batches in given]
     sets = [rows, *(one.by_schema(data.schema, options.model_name) for one in others)]
-    return data._replace(sets=sets, bins=_bin_sets(backend, sets, data.schema, options.max_bin, data.bins))
+    return data._replace(sets=sets, bins=_bin_sets(backend, sets, data.schema, options, data.bins))
 
 
 def with_units(backend: Backend, data: Prepared) -> Prepared:
@@ -165,10 +176,12 @@ def _read_set(backend: Backend, batches: Batches, options: DataOptions, train: T
 
 
 def _bin_sets(
-    backend: Backend, sets: list[Rows], schema: Schema, max_bin: int, known: Bins | None = None
+    backend: Backend, sets: list[Rows], schema: Schema, options: DataOptions, known: Bins | None = None
 ) -> Bins:
     check_row_count(total(backend, sum(rows.n_rows for rows in sets)))
-    return bin_table(backend, [rows.source for rows in sets], schema.n_levels, max_bin, known)
+    if options.shared:
+        return options.shared.for_sets(backend, sets, schema, options.max_bin)
+    return bin_table(backend, [rows.source for rows in sets], schema.n_levels, options.max_bin, known)
 
 
 def _n_classes(classes: np.ndarray | None, target: Array) -> int:

@@ -36,6 +36,7 @@ class Column:
     n_sets: int = 0
     summaries: tuple[str | float, ...] = ("mean",)  # of each output, in `statistics`: see `Outcomes`
     folds_case: bool = False  # whether text that is no level may match one but for case and outer spaces
+    ranked: bool = False  # whether its one statistic is the level's place in an order that the user declared
 
     @property
     def plain(self) -> bool:

@@ -29,6 +29,7 @@ def prepared(
     backend = choose_backend(model.device, model.n_jobs, gpu_of(X), _count_values(X), rounds)
     if isinstance(X, Partitions):  # this is one worker's part of a fit
         backend = backend.sharded(X.comm)
+    monotone = "monotonic_cst" if hasattr(model, "monotonic_cst") else "monotone_constraints"
     with backend.session():
         data = prepare(
             backend,
@@ -39,6 +40,7 @@ def prepared(
             class_weight=getattr(model, "class_weight", None),
             schema=model.schema_ if resuming else None,
             classes=getattr(model, "_classes", None) if resuming else None,
+            monotone=(getattr(model, monotone), monotone),
             model_name=type(model).__name__,
             aim=Aim(example.link, example.variance_power, example.levels),
         )

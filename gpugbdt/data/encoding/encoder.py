@@ -38,7 +38,7 @@ class Encoder:
     def __init__(
         self, rows: KeptRows, outcomes: Outcomes, columns: list[Column], earlier: Schema | None, model: str
     ) -> None:
-        """`columns` have their levels, and no statistics."""
+        """`columns` have their levels and, unless they are ranked, no statistics."""
         self.rows, self.outcomes, self.model = rows, outcomes, model if earlier else None
         self.columns, self.backend = columns, outcomes.backend
         # The earlier categories, whose features must keep their meaning.
@@ -52,7 +52,9 @@ class Encoder:
 
     def _choose_encoded(self) -> list[int]:
         """The columns that get target statistics."""
-        sizes = {n: len(c.levels) for n, c in enumerate(self.columns) if c.levels is not None}
+        sizes = {
+            n: len(c.levels) for n, c in enumerate(self.columns) if c.levels is not None and not c.ranked
+        }
         few = _MOST_LEVELS if self.outcomes.n_outputs > MAX_OUTPUTS else FEW_LEVELS
         if any(few < size <= _MOST_LEVELS for size in sizes.values()):
             by_rows = self.rows.placement.total // ROWS_PER_LEVEL

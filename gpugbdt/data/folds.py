@@ -1,0 +1,76 @@
+"""The folds of one table. Each is read as a fit on its rows alone would be, but they share their bins."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..backends.protocol import Backend
+from ..backends.tables import Array, Bins, DenseBins, Edges
+from .binning.edges import EdgeChunk, FeatureEdges, join_edges
+from .binning.table import bin_table
+from .containers.table import Table
+from .encoding.features import table_source
+from .schema import Schema
+from .sources import Index, Source, dense
+
+if TYPE_CHECKING:
+    from .preparation import Rows
+
+
+class SharedBins:
+    """Bins the numbers and times of a dense table once. No target has a say in their edges.
+
+    Categories are binned for each fold, since their levels and statistics come from its training rows.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._binned: dict[tuple[object, ...], DenseBins] = {}
+
+    def for_sets(self, backend: Backend, sets: Sequence[Rows], schema: Schema, max_bin: int) -> Bins:
+        """As `bin_table`, for sets that each keep some of the table's rows."""
+        xp, sources = backend.xp, [rows.source for rows in sets]
+        numbers = [n for n, c in enumerate(schema.columns) if c.levels is c.anchors is None and not c.blank]
+        if self.table.sparse is not None or not numbers:
+            return bin_table(backend, sources, schema.n_levels, max_bin)
+        whole = self._whole(backend, schema, numbers, max_bin)
+        is_shared = np.isin(schema.column_of_feature, numbers)
+        shared, own = np.flatnonzero(is_shared), np.flatnonzero(~is_shared)
+        places = xp.concat([xp.arange(whole.n_rows) if rows.kept is None else rows.kept for rows in sets])
+        columns, chunks = backend.empty_bins(len(is_shared), places.shape[0]), [_chunk(shared, whole.edges)]
+        for place, feature in enumerate(shared.tolist()):
+            columns[feature, :] = xp.take(whole.columns[place, :], places)
+        if len(own):
+            bins = bin_table(backend, [_Some(one, own) for one in sources], schema.n_levels[own], max_bin)
+            assert isinstance(bins, DenseBins)
+            chunks.append(_chunk(own, bins.edges))
+            for place, feature in enumerate(own.tolist()):
+                columns[feature, :] = bins.columns[place, :]
+        return DenseBins(join_edges(chunks, schema.n_levels > 0), columns)
+
+    def _whole(self, backend: Backend, schema: Schema, numbers: list[int], max_bin: int) -> DenseBins:
+        """Another fold may find other columns blank, or read their text as categories."""
+        if (key := tuple((n, schema.columns[n].kind) for n in numbers)) not in self._binned:
+            some = Schema(tuple(schema.columns[n] for n in numbers))
+            places = numbers if len(numbers) < len(schema.columns) else range(len(numbers))
+            bins = bin_table(backend, [table_source(self.table, some, places)], some.n_levels, max_bin)
+            assert isinstance(bins, DenseBins)
+            self._binned[key] = bins
+        return self._binned[key]
+
+
+def _chunk(features: np.ndarray, edges: Edges) -> EdgeChunk:
+    return features, FeatureEdges(np.diff(edges.starts), edges.upper, edges.only, edges.typical)
+
+
+class _Some:
+    """Some features of a source."""
+
+    def __init__(self, source: Source, features: np.ndarray) -> None:
+        self.source, self.features, self.shape = dense(source), features, (source.shape[0], len(features))
+
+    def read(self, backend: Backend, rows: Index, features: Index) -> Array:
+        return self.source.read(backend, rows, self.features[features])
