@@ -41,6 +41,7 @@ class Aim(NamedTuple):
     power: float = 1.0  # under `Link.EXP`, the variance is this power of the mean
     quantiles: tuple[float, ...] = ()  # the levels that it estimates, if it does not estimate the mean
     spread: bool = False  # whether the target's spread is to be predicted too
+    censored: bool = False  # whether the target is the log-rank scores of times to an event
 
 
 class Quantity(NamedTuple):
@@ -84,6 +85,8 @@ class Outcomes:
         backend, xp, link = self.backend, self.backend.xp, self.aim.link
         values, weight = self.target[k, :], self.weight
         offset = None if self.offset is None else self.offset[k % self.offset.shape[0], :]
+        if self.aim.censored:  # winsorised, rare events would count for less than the time at risk
+            return Quantity(values, weight)
         if link.log_odds:
             if offset is not None:
                 scores = xp.stack([0.0 * offset, offset * link.log_odds])
