@@ -5,16 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from ..collective.groups import RowGroups
 from ..formulas.maths import exp, log
 from ..losses.names import LossConfig
 from ..model.forest import Forest
-from ..training.config import BoostingConfig
 from .candidates import Search, search_for
 from .problem import Outcome, Problem
 from .search import validate
+from .stages import for_spread, in_every_row, rescaled
 
 _SMALLEST_ERROR = 1e-3  # of the typical radius, so that an exact prediction has a logarithm
 _POWERS = (1.0, 0.75, 0.5, 0.25)  # a noisy quantile model gives narrower intervals when it is damped
@@ -37,11 +35,8 @@ def train_intervals(problem: Problem, coverage: float) -> tuple[Outcome, Forest,
     # A quantile of the log of the error is the log of its quantile, and lets widths vary by factors.
     typical = float(everyone.quantiles(error[0, :], rows.weight, level)[0]) or rows.mean(0, error[0, :])
     (target,) = backend.elementwise(log.program, error / (typical or 1.0) + _SMALLEST_ERROR)
-    if problem.splits or rows.total_rows < n_rows:
-        every_row = np.full((1, problem.train.n_rows), np.nan)
-        every_row[:, backend.to_host(held_out)] = backend.to_host(target)
-        target = backend.asarray(every_row)
-    config = _for_spread(config, coverage)
+    target = in_every_row(problem, held_out, target)
+    config = replace(for_spread(config), loss=LossConfig(loss="quantile", quantile=coverage))
     search = Search([search_for(config, n_rows).candidates[:2][-1]], parts, parts)
     spread, _, _, score, _ = validate(problem.with_rows(config, target=target), search)
 
@@ -52,11 +47,7 @@ def train_intervals(problem: Problem, coverage: float) -> tuple[Outcome, Forest,
         return factor * rows.mean(0, radius), power, factor
 
     _, power, factor = min(map(calibrated, _POWERS))
-    return (
-        centre,
-        replace(spread.forest, base=power * spread.forest.base, value=power * spread.forest.value),
-        factor,
-    )
+    return centre, rescaled(spread.forest, power), factor
 
 
 def _level(n: int, coverage: float) -> float:
@@ -68,14 +59,3 @@ def _level(n: int, coverage: float) -> float:
             f"coverage={coverage} needs at least {needed} held-out samples, but has {n} sample(s)."
         )
     return (rank - 0.5) / n
-
-
-def _for_spread(config: BoostingConfig, coverage: float) -> BoostingConfig:
-    return replace(
-        config,
-        loss=LossConfig(loss="quantile", quantile=coverage),
-        chosen=config.chosen if config.max_leaves else {"max_depth": 4, **config.chosen},
-        step="newton",
-        monotone_constraints=None,
-        eval_metric=None,
-    )
