@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 
-from ..data import Dataset, RawData, recoded
+from ..backends.protocol import Backend
+from ..data import Dataset, Prepared, RawData, recoded
 from ..distributed import client_for, fit_on_cluster
 from ..docstrings import documented
 from ..losses.links import Link
@@ -87,57 +90,50 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
         return self._fit(given_sets(train, eval_set, offset=eval_offset))
 
     def _fit(self, given: list[RawData]) -> Self:
-        callbacks, earlier = (
-            _checked_callbacks(self.callbacks),
-            bool(self.warm_start) and self._can_continue(),
-        )
+        call_back, earlier = joined_callbacks(self.callbacks), bool(self.warm_start) and self._can_continue()
         config, splits = self._config(earlier), None
         if config.patience and config.rounds and len(given) == 1:
             raise ValueError("early_stopping_rounds needs an eval_set, or n_estimators='auto'.")
         if self.cv is not None and (self._always_validates or not config.rounds):
             given[0], splits = split_rows(self.cv, given)
-
-        def call_back(*state: Any) -> bool:
-            return any(
-                [callback(RoundState(*state)) for callback in callbacks]
-            )  # a list, so that each is called
-
         if client := client_for(given[0]):
-            return fit_on_cluster(client, self, given, config.seed, call_back if callbacks else None)
+            return fit_on_cluster(client, self, given, config.seed, call_back)
         with prepared(self, given, config.loss, resuming=earlier) as (backend, data):
 
-            def fitted(model: Self, outcome: Outcome, **more: Any) -> Self:
-                if outcome.forest.link is Link.SORTED:
-                    more["quantile_"] = problem.train.loss.parameters
-                model._set_fitted(
-                    **common_attributes(outcome.forest, backend, data, config.seed),
-                    settings_=outcome.members,
-                    evals_result_=copy.deepcopy(outcome.history),
-                    best_iteration_=outcome.forest.n_rounds - 1,
-                    best_score_=outcome.best_score,
-                    **more,
-                )
-                return model
-
             def watcher(number: int, history: History, so_far: Callable[[], Outcome]) -> bool:
-                return call_back(number, history, lambda: fitted(copy.copy(self), so_far()))
+                assert call_back
+                return call_back(number, history, lambda: copy.copy(self)._finish(problem, so_far()))
 
             kept, before = data.sets[0].kept, None
             splits = splits and among_kept(splits, None if kept is None else backend.to_host(kept))
             if earlier:
                 forest = recoded(self.forest_, self.schema_, data.schema)
                 before = Outcome(forest, self.settings_, self.evals_result_, self.best_score_)
-            metrics = with_scorers(config.eval_metric, data.classes, data.sets[0].target.shape[0])
-            problem = Problem(
-                replace(config, eval_metric=metrics),
-                backend,
-                data,
-                splits,
-                before,
-                watcher if callbacks else None,
-            )
+            problem = self._problem(config, backend, data, splits, before, watcher if call_back else None)
             outcome, more = self._train(problem)
-            return fitted(self, outcome, **more)
+            return self._finish(problem, outcome, **more)
+
+    def _problem(self, config: BoostingConfig, backend: Backend, data: Prepared, *more: Any) -> Problem:
+        metrics = with_scorers(config.eval_metric, data.classes, data.sets[0].target.shape[0])
+        return Problem(replace(config, eval_metric=metrics), backend, data, *more)
+
+    def _finish(self, problem: Problem, outcome: Outcome, **more: Any) -> Self:
+        if outcome.forest.link is Link.SORTED:
+            more["quantile_"] = problem.train.loss.parameters
+        self._set_fitted(
+            **common_attributes(outcome.forest, problem.backend, problem.data, problem.config.seed),
+            settings_=outcome.members,
+            evals_result_=copy.deepcopy(outcome.history),
+            best_iteration_=outcome.forest.n_rounds - 1,
+            best_score_=outcome.best_score,
+            **more,
+        )
+        return self
+
+    @property
+    def _grows_plainly(self) -> bool:
+        """Whether a fit is one booster's `n_estimators` rounds, with nothing to choose."""
+        return not is_auto(self.n_estimators) and type(self)._train is BoostedTrees._train
 
     def _config(self, continuing: bool) -> BoostingConfig:
         given = self.get_params(deep=False)
@@ -218,10 +214,25 @@ def _lists_one(values: Any) -> bool:
     return isinstance(values, list | tuple) and len(values) == 1 and not np.isscalar(values[0])
 
 
-def _checked_callbacks(callbacks: Any) -> list[Callable[[RoundState], Any]]:
+def joined_callbacks(callbacks: Any) -> Callable[..., bool] | None:
+    """One function of the `RoundState`'s fields, which says whether to stop. None if there are none."""
     listed = (
         list(callbacks) if isinstance(callbacks, list | tuple) else [] if callbacks is None else [callbacks]
     )
     if not all(map(callable, listed)):
         raise ValueError(f"callbacks must be a list of functions, not {callbacks!r}.")
-    return listed
+
+    def call_back(*state: Any) -> bool:
+        return any([callback(RoundState(*state)) for callback in listed])  # a list, so that each is called
+
+    return call_back if listed else None
+
+
+def check_whole_fit(model: BoostedTrees, y: Any) -> None:
+    """For an estimator of one target that holds every row out once."""
+    if model.warm_start or model.callbacks:
+        raise ValueError(
+            f"{type(model).__name__} is calibrated on whole fits, so warm_start and callbacks cannot be used."
+        )
+    if getattr(y, "shape", ())[1:] == (1,):
+        warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 4)

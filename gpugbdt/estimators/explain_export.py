@@ -30,7 +30,7 @@ class ExplainExportMixin:
 
     forest_: Forest
     schema_: Schema
-    _takes_offset = _ranks = False
+    _takes_offset = _ranks = _predicts_spread = False
 
     if TYPE_CHECKING:
 

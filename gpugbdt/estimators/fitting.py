@@ -42,7 +42,7 @@ def prepared(
             classes=getattr(model, "_classes", None) if resuming else None,
             monotone=(getattr(model, monotone), monotone),
             model_name=type(model).__name__,
-            aim=Aim(example.link, example.variance_power, example.levels),
+            aim=Aim(example.link, example.variance_power, example.levels, model._predicts_spread),
         )
         if data.sets[0].query is not None and not model._ranks:
             raise ValueError(

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
-
-from sklearn.exceptions import DataConversionWarning
 
 from ..backends.links import Output
 from ..backends.protocol import Backend
@@ -20,7 +17,7 @@ from ..losses.names import REGRESSION_LOSSES, check_name
 from ..tuning.intervals import train_intervals
 from ..tuning.problem import Outcome, Problem
 from .base import linked_scores
-from .boosted import BoostedTrees
+from .boosted import BoostedTrees, check_whole_fit
 from .mixins import RegressorMixin
 
 if TYPE_CHECKING:
@@ -43,15 +40,8 @@ class GBDTIntervalRegressor(RegressorMixin, BoostedTrees):
     @documented("self", "The fitted estimator.")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:  # type: ignore[override]
         """Train and calibrate. Every row is held out once, so there is no `eval_set`."""
-        if self.warm_start or self.callbacks:
-            raise ValueError(
-                "Intervals are calibrated on whole fits, so warm_start and callbacks cannot be used."
-            )
+        check_whole_fit(self, y)
         check_name("loss", self.loss, [n for n in REGRESSION_LOSSES if n != "quantile"], "GBDTRegressor's")
-        if getattr(y, "shape", ())[1:] == (1,):
-            warnings.warn(
-                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 3
-            )
         return self._fit([RawData(X, y, sample_weight, groups=groups)])
 
     def _train(self, problem: Problem) -> tuple[Outcome, dict[str, Any]]:
