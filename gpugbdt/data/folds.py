@@ -11,7 +11,9 @@ from ..backends.protocol import Backend
 from ..backends.tables import Array, Bins, DenseBins, Edges
 from .binning.edges import EdgeChunk, FeatureEdges, join_edges
 from .binning.table import bin_table
-from .containers.table import Table
+from .containers.arrays import beside
+from .containers.table import Table, array_table, sparse_table
+from .containers.vectors import Vector
 from .encoding.features import table_source
 from .schema import Schema
 from .sources import Index, Source, dense
@@ -60,6 +62,25 @@ class SharedBins:
             assert isinstance(bins, DenseBins)
             self._binned[key] = bins
         return self._binned[key]
+
+
+def table_rows(table: Table, rows: np.ndarray) -> Table:
+    """Some rows of a table, to predict."""
+    with beside(table.near):
+        if table.dense is not None:
+            return array_table(table.dense[table.module.asarray(rows)], table.names)
+        if table.in_sparse is not None and table.in_sparse.all():
+            return sparse_table(table.sparse[table.module.asarray(rows)], table.names)
+    return _SomeRows(table, rows)
+
+
+class _SomeRows(Table):
+    def __init__(self, whole: Table, rows: np.ndarray) -> None:
+        super().__init__((len(rows), whole.shape[1]), lambda _: None, whole.names, ordered=whole.ordered)
+        self.whole, self.rows = whole, rows
+
+    def vector(self, place: int, wants_text: bool = False) -> Vector:
+        return self.whole.vector(place, wants_text).take(self.rows)
 
 
 def _chunk(features: np.ndarray, edges: Edges) -> EdgeChunk:

@@ -161,6 +161,9 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
             )
         return continued(config, self.settings_) if continuing else config
 
+    def _loss_config(self) -> LossConfig:
+        return self._config(False).loss
+
     def _train(self, problem: Problem) -> tuple[Outcome, dict[str, Any]]:
         """The outcome, and any further fitted attributes."""
         return train(problem), {}

@@ -61,7 +61,6 @@ class BaggedTrees(ForeignKeywordsMixin, ForestEstimator):
     n_jobs: int | None = None
     device: str = "auto"
     verbose: bool | None = None
-    _like = LossConfig()  # the boosted loss whose target statistics it shares
 
     @documented("self", "The fitted estimator.")
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -69,11 +68,10 @@ class BaggedTrees(ForeignKeywordsMixin, ForestEstimator):
         return self._fit([RawData(X, y, sample_weight)])
 
     def _fit(self, given: list[RawData]) -> Self:
-        check_parameters(self.get_params(deep=False))
-        seed = seed_of(self.random_state)
+        like, seed = self._loss_config(), seed_of(self.random_state)
         if client := client_for(given[0]):
             return fit_on_cluster(client, self, given, seed)
-        with prepared(self, given, self._like) as (backend, data):
+        with prepared(self, given, like) as (backend, data):
             (rows,) = data.sets
             loss: Loss = SquaredError(np.zeros(rows.target.shape[0]))
             if data.classes is not None and rows.target.shape[0] == 1:
@@ -84,6 +82,11 @@ class BaggedTrees(ForeignKeywordsMixin, ForestEstimator):
         votes = {"votes_": None} if is_classifier(self) else {}
         self._set_fitted(**common_attributes(forest, backend, data, seed), **votes)
         return self
+
+    def _loss_config(self) -> LossConfig:
+        """The boosted loss whose target statistics it shares, once the parameters are checked."""
+        check_parameters(self.get_params(deep=False))
+        return LossConfig("classification", "log_loss") if is_classifier(self) else LossConfig()
 
     def _tree_parameters(self, schema: Schema, objective: Objective) -> TreeParameters:
         monotone = monotone_directions(schema, self.monotonic_cst, "monotonic_cst")
@@ -144,7 +147,6 @@ class RandomForestClassifier(ClassifierMixin, BaggedTrees):
 
     max_features: Any = "sqrt"
     class_weight: Any = None
-    _like = LossConfig("classification", "log_loss")
 
     def _set_fitted(self, **attributes: Any) -> None:
         if len(attributes["classes_"]) == 1:  # the trees hold the share of a second class, which is none

@@ -38,6 +38,17 @@ def split_rows(cv: Any, sets: list[RawData]) -> tuple[RawData, list[Split] | Non
         raise ValueError("A splitter as cv needs rows in memory. Give groups, or a number of folds, instead.")
     table = open_table(given.X)
     n_rows = table.shape[0]
+    splits = listed_splits(cv, given, n_rows)
+    group = np.zeros(n_rows, np.int64)
+    for number, (_, held) in enumerate(splits, 1):
+        group[held] = number
+    if given.groups is None and np.bincount(group).max() <= _LARGEST_GROUP * n_rows:
+        given = given._replace(groups=group)
+    # A lazy frame is read once, since it need not give its rows in the same order again.
+    return given if hasattr(given.X, "shape") else given._replace(X=table), splits
+
+
+def listed_splits(cv: Any, given: RawData, n_rows: int) -> list[Split]:
     if hasattr(cv, "split"):
         groups = given.qid if given.groups is None else given.groups
         X = given.X if hasattr(given.X, "shape") else np.empty((n_rows, 0))
@@ -50,13 +61,7 @@ def split_rows(cv: Any, sets: list[RawData]) -> tuple[RawData, list[Split] | Non
         ) from None
     if not splits or any(np.isin(held, train).any() for train, held in splits):
         raise ValueError("cv must give at least one split, and none that trains on a row that it holds out.")
-    group = np.zeros(n_rows, np.int64)
-    for number, (_, held) in enumerate(splits, 1):
-        group[held] = number
-    if given.groups is None and np.bincount(group).max() <= _LARGEST_GROUP * n_rows:
-        given = given._replace(groups=group)
-    # A lazy frame is read once, since it need not give its rows in the same order again.
-    return given if hasattr(given.X, "shape") else given._replace(X=table), splits
+    return splits
 
 
 def among_kept(splits: list[Split], kept: np.ndarray | None) -> list[Split]:

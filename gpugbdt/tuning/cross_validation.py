@@ -47,12 +47,12 @@ def cross_validate(
 ) -> Trial:
     """Boost the folds' models in step, and find the round where their pooled held-out score is best."""
     validation = _Validation(boosters, folds, metric, stopping)
-    run(_InStep(boosters), stopping.most_rounds, [validation, Progress(bar)])
+    run(InStep(boosters), stopping.most_rounds, [validation, Progress(bar)])
     best = validation.best
     return best._replace(forest=boosters[0].forest().rounds(0, best.rounds)) if keep else best
 
 
-class _InStep:
+class InStep:
     """The folds' boosters as one `Learner`."""
 
     def __init__(self, boosters: Sequence[Booster]) -> None:

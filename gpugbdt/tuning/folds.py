@@ -8,11 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..backends.protocol import Backend
 from ..backends.tables import Array
 from ..collective.reductions import group_totals
-from ..data import Units
+from ..data import Prepared, Units
 from ..formulas.sampling import mix
 from ..formulas.trace import Bool, Int, formula, where
+from ..losses.classification import LambdaRank
+from ..losses.regression import SquaredError
 from ..training.objective import Objective
 from ..training.ranking import RankingObjective
 
@@ -130,6 +133,22 @@ class DealtFolds(Folds):
 
     def trains(self, fold: int) -> Array:
         return self.of_row != fold
+
+
+def dealt_splits(backend: Backend, data: Prepared, parts: int, seed: int) -> list[Split]:
+    """All the `DealtFolds` of rows on one device, whose units are known."""
+    (rows,) = data.sets
+    objective = Objective(backend, SquaredError(), rows.target, placement=rows.placement)
+    if rows.query is not None:
+        objective = RankingObjective.of(backend, LambdaRank(), rows, 1)
+    assert rows.units is not None
+    fold = backend.to_host(DealtFolds(objective, rows.units, data.n_classes, parts, parts, seed).of_row)
+    if (filled := np.count_nonzero(np.bincount(fold))) < parts:
+        raise ValueError(
+            f"cv={parts} is too many: with classes spread evenly and related rows kept together, the "
+            f"{rows.n_rows} sample(s) fill {filled} fold(s). Ask for fewer, or give a splitter."
+        )
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(parts)]
 
 
 def _rank_units(

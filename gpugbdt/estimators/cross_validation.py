@@ -1,0 +1,207 @@
+"""`cross_validate`: a model for each fold, its held-out scores, and predictions out of fold."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils.validation import has_fit_parameter
+
+from ..backends.devices import choose_backend
+from ..data import (
+    Dataset,
+    Fold,
+    RawData,
+    SharedBins,
+    is_dask,
+    off_gpu,
+    open_table,
+    opened_once,
+    read_columns,
+    read_numbers,
+    unwrapped,
+    with_units,
+)
+from ..data.folds import table_rows
+from ..data.targets.weights import read_weights
+from ..docstrings import documented, documented_class
+from ..tuning.folds import Split, dealt_splits
+from ..tuning.learning_curves import Curves, boost_side_by_side, replayed_curves
+from ..tuning.problem import Problem
+from .base import ForestEstimator
+from .boosted import joined_callbacks
+from .fitting import prepared
+from .parameters import seed_of
+from .splitters import check_cv, listed_splits
+
+
+@documented_class
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """What `cross_validate` returns. Its arrays are NumPy's."""
+
+    metric: str
+    scores: np.ndarray
+    predictions: np.ndarray = field(repr=False)
+    curves: dict[str, np.ndarray] = field(repr=False)
+    models: list[Any] = field(repr=False)
+    splits: list[Split] = field(repr=False)
+
+
+@documented("CrossValidation", "The scores, predictions, learning curves and models.")
+def cross_validate(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    cv: Any = 5,
+    groups: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    qid: Any = None,
+) -> CrossValidation:
+    """Fit a copy of `model` without each fold, and measure it there. See docs/cross-validation.md."""
+    if not isinstance(model, ForestEstimator):
+        raise ValueError(
+            f"model must be a gpugbdt estimator, not {type(model).__name__}. from_xgboost, from_lightgbm and "
+            "from_sklearn translate other libraries' estimators and parameters."
+        )
+    check_cv(cv)
+    table = _Table(unwrapped(RawData(X, y, sample_weight, offset, qid, groups)))
+    splits = table.dealt(model, int(cv or 5)) if isinstance(cv, Integral | None) else table.split_by(cv)
+    models = [clone(model) for _ in splits]
+    if not has_fit_parameter(model, "eval_set"):  # so it has no metrics of its own
+        metric, curves = "score", []
+        scores = [
+            table.score(table.fit(one, train), held)
+            for one, (train, held) in zip(models, splits, strict=True)
+        ]
+    else:
+        curves = (_grow_side_by_side if models[0]._grows_plainly else _fit_each)(table, models, splits)
+        metric = [*curves[0]][-1]
+        scores = [own[metric][one.n_estimators_ - 1] for own, one in zip(curves, models, strict=True)]
+    predictions = _out_of_fold(table, models, splits)
+    return CrossValidation(metric, np.array(scores), predictions, _stacked(curves), models, splits)
+
+
+class _Table:
+    """The rows that are split. A fold is all of them, with a weight of zero for those that it leaves out."""
+
+    def __init__(self, given: RawData) -> None:
+        if isinstance(given.X, Dataset) or any(map(is_dask, given)):
+            raise ValueError(
+                "cross_validate needs rows in memory, not batches or Dask collections. Compute them, or "
+                "fit with an eval_set."
+            )
+        self._as_given, self.given = given, given._replace(X=opened_once(given.X))
+        self.shared = SharedBins(open_table(self.given.X))
+        host, self.n_rows = choose_backend("portable"), self.shared.table.shape[0]
+        weight, offset = off_gpu(given.sample_weight), off_gpu(given.offset)
+        if weight is None or isinstance(weight, Real):
+            weight = np.full(self.n_rows, 1.0 if weight is None else weight)
+        self.weight: Any = read_weights(host, read_columns(weight, self.n_rows, "sample_weight"))
+        self.offset = None if offset is None else read_numbers(host, offset, self.n_rows, None, "offset")
+
+    def split_by(self, cv: Any) -> list[Split]:
+        splits = listed_splits(cv, self._as_given, self.n_rows)
+        if not all(self.weight[rows].any() for split in splits for rows in split):
+            raise ValueError("A split of cv has no rows of positive weight to train on, or none to hold out.")
+        return splits
+
+    def dealt(self, model: Any, parts: int) -> list[Split]:
+        """As the automatic fit deals its own. Rows of no weight are dealt too, since they are predicted."""
+        model, rows = clone(model), Fold(self.given._replace(sample_weight=None), self.shared)
+        model.class_weight = None
+        with prepared(model, [RawData(rows, None)], model._loss_config()) as (backend, data):
+            splits = dealt_splits(backend, with_units(backend, data), parts, seed_of(model.random_state))
+        return self.split_by(splits)
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        return self.weight * np.bincount(rows, minlength=self.n_rows)
+
+    def fold(self, rows: np.ndarray) -> RawData:
+        return RawData(Fold(self.given._replace(sample_weight=self.weights(rows)), self.shared), None)
+
+    def fit(self, model: Any, rows: np.ndarray) -> Any:
+        return model.fit(self.fold(rows).X)
+
+    def score(self, model: Any, rows: np.ndarray) -> float:
+        return model.score(self.given.X, self.given.y, self.weights(rows), offset=self.given.offset)
+
+    def problem(self, model: Any, split: Split) -> Problem:
+        """With the held-out rows as its evaluation set."""
+        config = model._config(False)
+        with prepared(model, list(map(self.fold, split)), config.loss) as (backend, data):
+            return model._problem(config, backend, data)
+
+    def predict(self, model: Any, rows: np.ndarray) -> np.ndarray:
+        method = model.predict_proba if is_classifier(model) else model.predict
+        offset = {} if self.offset is None else {"offset": self.offset[:, rows].T}
+        result = method(table_rows(self.shared.table, rows), **offset)
+        return np.stack([label[:, 1] for label in result], axis=1) if isinstance(result, list) else result
+
+
+def _grow_side_by_side(table: _Table, models: Sequence[Any], splits: Sequence[Split]) -> list[Curves]:
+    problems = [table.problem(model, split) for model, split in zip(models, splits, strict=True)]
+    call_back = joined_callbacks(models[0].callbacks)
+
+    def watcher(number: int, history: Any, so_far: Any) -> bool:
+        assert call_back
+        return call_back(number, history, lambda: copy.copy(models[0])._finish(problems[0], so_far()))
+
+    with problems[0].backend.session():
+        outcomes = boost_side_by_side(problems, watcher if call_back else None)
+    return [
+        m._finish(p, o).evals_result_["validation_0"]
+        for m, p, o in zip(models, problems, outcomes, strict=True)
+    ]
+
+
+def _fit_each(table: _Table, models: Sequence[Any], splits: Sequence[Split]) -> list[Curves]:
+    """A fit that chooses anything must not see its held-out rows, so they are measured once it has ended."""
+    curves = []
+    for model, split in zip(models, splits, strict=True):
+        problem = table.problem(model, split)  # first, so that a metric's faults show at once
+        backend, kept = problem.backend, problem.data.sets[1].kept
+        table.fit(model, split[0])
+        with backend.session():
+            _, source = model._open(table_rows(table.shared.table, backend.to_host(kept)))
+            curves.append(replayed_curves(problem, model.forest_, source))
+    return curves
+
+
+def _stacked(curves: Sequence[Curves]) -> dict[str, np.ndarray]:
+    """A model that has ended keeps its last value."""
+    rounds = max((len(values) for own in curves for values in own.values()), default=0)
+    return {
+        name: np.array([np.pad(own[name], (0, rounds - len(own[name])), "edge") for own in curves])
+        for name in (curves[0] if curves else ())
+    }
+
+
+def _out_of_fold(table: _Table, models: Sequence[Any], splits: Sequence[Split]) -> np.ndarray:
+    """The mean over the splits that hold a row out, or NaN."""
+    parts = [table.predict(model, held) for model, (_, held) in zip(models, splits, strict=True)]
+    if is_classifier(models[0]) and not models[0]._multilabel:
+        parts = _for_all_classes(parts, [model.classes_.tolist() for model in models])
+    total, count = np.zeros((table.n_rows, *parts[0].shape[1:])), np.zeros(table.n_rows)
+    for part, (_, held) in zip(parts, splits, strict=True):
+        total[held] += part
+        count[held] += 1
+    return (total.T / np.where(count, count, np.nan)).T
+
+
+def _for_all_classes(parts: list[np.ndarray], classes: list[list[Any]]) -> list[np.ndarray]:
+    """A class that a fold's training rows lack has no chance there."""
+    if all(own == classes[0] for own in classes):
+        return parts
+    every = sorted(set().union(*classes))
+    return [
+        part @ np.eye(len(every))[[every.index(c) for c in own]]
+        for part, own in zip(parts, classes, strict=True)
+    ]
