@@ -1,3 +1,19 @@
 """The glossary's entries for predictive distributions."""
 
-GLOSSARY: dict[str, str] = {}
+GLOSSARY = {
+    "GBDTDistributionRegressor": """
+distribution : str
+    `"normal"`, `"student_t"`, `"lognormal"`, `"gamma"` or `"negative_binomial"`: see
+    [distributions](distributions.md).
+distribution_ : str
+    The distribution that was fitted.
+""",
+    "GBDTDistributionRegressor.predict_interval": """
+coverage : float
+    The share of new targets that the intervals should hold, between 0 and 1.
+""",
+    "GBDTDistributionRegressor.explain": """
+parameter : {"centre", "spread", "tail"}
+    The [parameter](distributions.md) whose score to explain. Only Student's t has a tail.
+""",
+}
