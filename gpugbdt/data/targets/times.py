@@ -11,6 +11,7 @@ from ...backends.tables import Array, as_float64
 from ...collective.communicator import Placement
 from ...collective.reductions import anywhere
 from ...collective.risk_sets import RiskSets
+from ...formulas.maths import exp
 from ..containers.arrays import computed, on_host
 from ..containers.inputs import open_table
 from ..containers.series import is_series, read_vector
@@ -144,8 +145,10 @@ def read_times(
     return checked_times(backend, read_bounds(y, n_rows), kept, "y"), weight, kept
 
 
-def log_rank_scores(backend: Backend, placement: Placement, times: Times, weight: Array | None) -> Array:
-    """(1, rows): each row's event, less the events that an average row has in that time.
+def log_rank_scores(
+    backend: Backend, placement: Placement, times: Times, weight: Array | None, offset: Array | None = None
+) -> Array:
+    """(1, rows): each row's event, less the events that an average row with its offset has in that time.
 
     Their mean in a set of rows is 0 unless its hazard differs, however long it was followed. So they stand
     in for the times where a plain target is needed, as for the statistics of categories.
@@ -153,7 +156,11 @@ def log_rank_scores(backend: Backend, placement: Placement, times: Times, weight
     xp, sets = backend.xp, RiskSets.of(backend, placement, times.points(backend.xp), times.event)
     event = xp.astype(times.event, xp.float64)
     weight = xp.ones_like(event) if weight is None else weight
-    return (event - sets.slots.spread(sets.hazards(sets.slots.sums(event * weight), weight)[0]))[None, :]
+    risk = (
+        1.0 if offset is None else backend.elementwise(exp.program, xp.clip(offset[0, :], -100.0, 100.0))[0]
+    )
+    hazard = sets.hazards(sets.slots.sums(event * weight), risk * weight)[0]
+    return (event - risk * sets.slots.spread(hazard))[None, :]
 
 
 def read_moments(times: Any, in_days: bool) -> np.ndarray:
