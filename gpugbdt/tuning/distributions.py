@@ -10,55 +10,36 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..backends.tables import Array
-from ..collective.groups import RowGroups
-from ..collective.reductions import total
-from ..data import Source, blocks
-from ..formulas.maths import exp, log
+from ..formulas.maths import exp
 from ..losses.distributions import StudentTail
 from ..model.forest import Forest
 from ..training.config import BoostingConfig, Candidate
 from ..training.metrics.measures import loss_metric
 from ..training.objective import Objective
+from .calibration import Parameter, best_shift, refit_gain, scores
 from .candidates import Search, search_for, stopping_for
 from .families import Family
 from .problem import Outcome, Problem
 from .search import Validated, choose, validate
-from .stages import for_spread, in_every_row, rescaled
+from .stages import for_spread, in_every_row
 
 _FEWEST_ROWS = 5
 _QUICK_FOLDS, _BLEND_FOLDS, _SPREAD_FOLDS = 4, 5, 3
 _QUICK_RATE, _BLEND_RATE = 0.15, 0.1
+_FEW_ROWS, _FEW_ROUNDS = 1000, 50  # on a small or noisy table, a blend gains most and costs least
 _ENOUGH_ERRORS = 100_000  # to learn a spread from. A larger table holds out fewer of its folds
-_FEW_ROWS, _FEW_ROUNDS = 1000, 50
 _SPREAD_TREES = Candidate(splitter="random", subsample=0.8, colsample_bynode=0.7, reg_lambda_factor=30)
-_POWERS = (1.0, 0.5, 0.75, 1.25)  # noise calls for a flatter spread, and an early stop for a steeper one
-_LONGEST_SHIFT = 5.0
 _SWEEPS = 3  # between the spread and the tail, as constants
 _UNEVEN = 1.4  # the variance of the rows' log variances at which weighting them is worth four times the rows
 _WEIGHT_POWER, _WEIGHT_RANGE = 0.75, 3.5  # weights fall short of precisions, so that noisy rows still count
-_LOSS_TOLERANCE = 1.1
+_LOSS_TOLERANCE = 1.1  # the likelihood would give up the means of the noisy rows for those of the quiet ones
 _DOUBT = 3.0  # over the rows, widens the spread: it is an estimate, from errors that also chose the model
-
-
-class Stage(NamedTuple):
-    """One parameter's model."""
-
-    forest: Forest
-    score: Array  # (1, training rows): from a model that did not train on the row, if it is one of `rows`
-    rows: Array
-    trained_share: float  # of all rows, by each of those models
-
-    def moved(self, shift: float, power: float = 1.0) -> Stage:
-        """`power` multiplies the trees."""
-        shift += (1.0 - power) * float(self.forest.base[0])
-        return self._replace(forest=rescaled(self.forest, power, shift), score=power * self.score + shift)
+_FEW_EVALUATED = 20  # rows, which say little of a spread
 
 
 class _Fit(NamedTuple):
     outcome: Outcome  # the centre's
-    centre: Stage
-    spread: Stage
-    tail: Stage | None
+    parameters: list[Parameter]  # the centre, the spread and any tail
     loss: float  # the held-out negative log likelihood, but for a constant
 
 
@@ -69,65 +50,77 @@ def train_distribution(problem: Problem, family: Family) -> tuple[Outcome, list[
     if (n_rows := problem.train.total_rows) < _FEWEST_ROWS:
         raise ValueError(f"Holding rows out needs {_FEWEST_ROWS} samples, but X has {n_rows} sample(s).")
     problem = problem.with_units().with_objectives(family.centre([problem.train, *problem.held_out]))
-    fit = _fit(problem, family, problem.train)
-    if refined := _refined(problem, family, fit):
-        other = _fit(problem, family, refined)
-        # The likelihood would give up the means of the noisy rows for those of the quiet ones.
-        before, after = (_mean_loss(problem.train, one.centre) for one in (fit, other))
+    fit = _fit(problem, family, problem)
+    if weighted := _by_precision(problem, family, fit):
+        other = _fit(problem, family, weighted)
+        before, after = (one.parameters[0].loss(problem.train) for one in (fit, other))
         fit = other if other.loss < fit.loss and after <= _LOSS_TOLERANCE * before else fit
-    shift = _DOUBT / n_rows + (0.0 if problem.config.rounds else _refit_gain(problem, fit.centre))
-    fit = fit._replace(spread=fit.spread.moved(shift))
-    if problem.held_out and (problem.config.patience or not problem.config.rounds):
-        fit = _recalibrated(problem, family, fit)
-    outcome = fit.outcome._replace(forest=replace(fit.outcome.forest, link=family.loss.link))
-    return outcome, [stage.forest for stage in (fit.spread, fit.tail) if stage]
+    centre, spread, *tail = fit.parameters
+    spread = spread.moved(_DOUBT / n_rows + (0.0 if problem.config.rounds else refit_gain(problem, centre)))
+    if _evaluation_decides(problem):
+        spread = spread.moved(_shift_to_evaluation(problem, family, [centre, spread, *tail]))
+    outcome = fit.outcome._replace(forest=replace(centre.forest, link=family.loss.link))
+    if not problem.held_out:
+        outcome = outcome._replace(best_score=problem.score(centre.rows, centre.held_out(problem.train)[1]))
+    return outcome, [parameter.forest for parameter in (spread, *tail)]
 
 
-def _fit(problem: Problem, family: Family, objective: Objective) -> _Fit:
-    """Every parameter once, with the centre trained on `objective`."""
-    outcome, centre = _centre(problem, objective)
-    held_out = in_every_row(problem, centre.rows, problem.backend.xp.take(centre.score, centre.rows, axis=1))
-    errors, tail = family.spread(problem.train, held_out), None
-    config = _for_errors(problem.config, family)
-    spread = _calibrated(errors, _boosted(problem, family.tamed(errors), config))
+def _fit(problem: Problem, family: Family, of_centre: Problem) -> _Fit:
+    """Every parameter once."""
+    found, config = _centre(of_centre), _for_errors(problem.config, family)
+
+    def boosted(objective: Objective) -> Parameter:
+        stage = problem.with_objectives([objective], config)
+        search = Search([config.resolve(_SPREAD_TREES)], _SPREAD_FOLDS, _SPREAD_FOLDS)
+        return Parameter.of(stage, choose(stage, search))
+
+    errors = family.spread(problem.train, in_every_row(problem, found.rows, found.score))
+    spread, tail = boosted(family.tamed(errors)).calibrated(errors), []
     if family.has_tail:
         for _ in range(_SWEEPS):
-            constant = _tail_objective(errors, spread).first_scores()
+            constant = _of_tail(errors, spread).first_scores()
             errors = replace(errors, extra=errors.start_scores(constant)[0, :])
-            spread = spread.moved(_best_shift(*_held_out(errors, spread)))
-        tails = _tail_objective(errors, spread)
-        tail = _calibrated(tails, _boosted(problem, tails, config))
-        errors = replace(errors, extra=tail.score[0, :])
-    absolute = replace(errors, loss=type(errors.loss)())
-    return _Fit(outcome, centre, spread, tail, _mean_loss(absolute, spread))
+            spread = spread.shifted(errors)
+        tail = [boosted(tails := _of_tail(errors, spread)).calibrated(tails)]
+        errors = replace(errors, extra=tail[0].score[0, :])
+    loss = spread.loss(replace(errors, loss=type(errors.loss)()))  # not counted from a typical score
+    return _Fit(found.outcome, [Parameter.of(of_centre, found), spread, *tail], loss)
 
 
-def _centre(problem: Problem, objective: Objective) -> tuple[Outcome, Stage]:
-    config, n_rows, alone = problem.config, objective.total_rows, problem.with_objectives([objective])
-    blend = _search(config, n_rows, _BLEND_FOLDS, _BLEND_RATE)
-    quick = _search(config, n_rows, _QUICK_FOLDS, _QUICK_RATE, 1)
-    if problem.held_out:
-        # The evaluation sets choose the rounds, and the folds show what errors so many rounds make.
-        (candidate,) = quick.candidates
-        stop = (config.rounds, config.patience) if config.rounds else stopping_for(config, candidate)[:2]
-        outcome = problem.with_objectives([objective, *problem.held_out]).boost(candidate, *stop)
-        found = choose(
-            alone.with_objectives([objective], replace(config, rounds=outcome.forest.n_rounds)), quick
+def _of_tail(errors: Objective, spread: Parameter) -> Objective:
+    return replace(errors, loss=StudentTail(), extra=spread.score[0, :])
+
+
+def _centre(problem: Problem) -> Validated:
+    config, n_rows = problem.config, problem.train.total_rows
+    run = _evaluated if problem.held_out else choose if config.rounds else validate
+
+    def search(folds: int, rate: float, most: int | None = None) -> Search:
+        """The regressor's first candidates, with longer steps, since each is boosted for every fold."""
+        proposals = (replace(c, learning_rate=rate) for c in search_for(config, n_rows).candidates[:most])
+        candidates = [config.resolve()] if config.rounds else list(map(config.resolve, proposals))
+        return Search(candidates, folds, min(math.ceil(folds * _ENOUGH_ERRORS / n_rows), folds))
+
+    if config.rounds or n_rows > _FEW_ROWS:
+        found = run(problem, search(_QUICK_FOLDS, _QUICK_RATE, 1))
+        if config.rounds or found.outcome.forest.n_rounds > _FEW_ROUNDS:
+            return found
+    return run(problem, search(_BLEND_FOLDS, _BLEND_RATE))
+
+
+def _evaluated(problem: Problem, search: Search) -> Validated:
+    """The evaluation sets choose the candidate and its rounds, and the folds show what errors those make."""
+    config = problem.config
+    outcomes = {
+        c: problem.boost(
+            c, *((config.rounds, config.patience) if config.rounds else stopping_for(config, c)[:2])
         )
-        return outcome, _stage(problem, objective, outcome.forest, found)
-    if config.rounds:
-        found = choose(alone, quick)
-    elif n_rows <= _FEW_ROWS or (found := validate(alone, quick)).outcome.forest.n_rounds <= _FEW_ROUNDS:
-        found = validate(alone, blend)  # on a small or noisy table it gains most, and costs least
-    outcome = found.outcome._replace(best_score=problem.score(found.rows, found.score))
-    return outcome, _stage(problem, objective, outcome.forest, found)
-
-
-def _search(config: BoostingConfig, n_rows: int, folds: int, rate: float, most: int | None = None) -> Search:
-    """The regressor's first candidates, with longer steps, since each is boosted for every fold."""
-    proposals = (replace(c, learning_rate=rate) for c in search_for(config, n_rows).candidates[:most])
-    candidates = [config.resolve()] if config.rounds else list(map(config.resolve, proposals))
-    return Search(candidates, folds, min(math.ceil(folds * _ENOUGH_ERRORS / n_rows), folds))
+        for c in search.candidates
+    }
+    better = max if problem.set_metrics[-1][-1].greater_is_better else min
+    best = better(outcomes, key=lambda candidate: outcomes[candidate].best_score or 0.0)
+    alone = problem.with_objectives([problem.train], replace(config, rounds=outcomes[best].forest.n_rounds))
+    return choose(alone, search._replace(candidates=[best]))._replace(outcome=outcomes[best])
 
 
 def _for_errors(config: BoostingConfig, family: Family) -> BoostingConfig:
@@ -146,88 +139,45 @@ def _for_errors(config: BoostingConfig, family: Family) -> BoostingConfig:
     )
 
 
-def _boosted(problem: Problem, objective: Objective, config: BoostingConfig) -> Stage:
-    search = Search([config.resolve(_SPREAD_TREES)], _SPREAD_FOLDS, _SPREAD_FOLDS)
-    found = choose(problem.with_objectives([objective], config), search)
-    return _stage(problem, objective, found.outcome.forest, found)
+def _by_precision(problem: Problem, family: Family, fit: _Fit) -> Problem | None:
+    """The centre's problem given the other parameters, or None if that would change little."""
+    backend = problem.backend
 
+    def weighted(rows: Objective, centre: Array, spread: Array, *tail: Array) -> tuple[Objective, float]:
+        log_variance = family.log_variance(backend, centre, spread)[0, :]
+        excess = log_variance - rows.mean(0, log_variance)
+        log_weight = backend.xp.clip(-_WEIGHT_POWER * excess, -_WEIGHT_RANGE, _WEIGHT_RANGE)
+        (weight,) = backend.elementwise(exp.program, log_weight)
+        result = replace(rows, weight=weight if rows.weight is None else weight * rows.weight)
+        return family.refined(result, spread, *tail), rows.mean(0, excess * excess)
 
-def _calibrated(objective: Objective, stage: Stage) -> Stage:
-    """Scaled and shifted to give its held-out rows their highest likelihood."""
-    powered = (stage.moved(0.0, power) for power in _POWERS)
-    shifted = (one.moved(_best_shift(*_held_out(objective, one))) for one in powered)
-    return min(shifted, key=lambda one: _mean_loss(objective, one))
-
-
-def _tail_objective(errors: Objective, spread: Stage) -> Objective:
-    return replace(errors, loss=StudentTail(), extra=spread.score[0, :])
-
-
-def _refined(problem: Problem, family: Family, fit: _Fit) -> Objective | None:
-    """The centre's objective given the other parameters, or None if it would change little."""
-    backend, rows = problem.backend, problem.train
-    log_variance = family.log_variance(backend, fit.centre.score, fit.spread.score)[0, :]
-    excess = log_variance - rows.mean(0, log_variance)
-    if not fit.tail and rows.mean(0, excess * excess) < _UNEVEN:
+    rows, unevenness = weighted(problem.train, *(parameter.score for parameter in fit.parameters))
+    if unevenness < _UNEVEN and not family.has_tail:
         return None
-    log_weight = backend.xp.clip(-_WEIGHT_POWER * excess, -_WEIGHT_RANGE, _WEIGHT_RANGE)
-    (weight,) = backend.elementwise(exp.program, log_weight)
-    rows = replace(rows, weight=weight if rows.weight is None else weight * rows.weight)
-    return family.refined(rows, fit.spread.score, fit.tail.score if fit.tail else None)
+    stage = problem.with_objectives([rows, *problem.held_out])
+    if _evaluation_decides(problem) and problem.config.eval_metric is None:
+        rows, _ = weighted(problem.held_out[-1], *_evaluation_scores(problem, fit.parameters))
+        stage.set_metrics[-1].append(loss_metric(rows, rows.loss)._replace(name="weighted_loss"))
+    return stage
 
 
-def _refit_gain(problem: Problem, centre: Stage) -> float:
-    """The log of the factor by which the final centre errs less than the folds', which had fewer rows.
-
-    Half the gap between held-out and training loss is the variance of the model, which more rows reduce in
-    proportion. It counts only as far as the model explains the target: noise does not average out.
-    """
-    rows, source = problem.train, problem.data.sets[0].source
-    scores = rows.start_scores(problem.base), centre.score, _scores(rows, source, centre.forest)
-    constant, held_out, trained = (_mean_loss(rows, centre._replace(score=score)) for score in scores)
-    if not 0 <= trained < held_out < constant:
-        return 0.0
-    variance = 0.5 * (1 - trained / held_out) * (1 - held_out / constant)
-    return 0.5 * float(log(1 - variance * (1 - centre.trained_share)))
+def _evaluation_decides(problem: Problem) -> bool:
+    return bool(problem.held_out and (problem.config.patience or not problem.config.rounds))
 
 
-def _recalibrated(problem: Problem, family: Family, fit: _Fit) -> _Fit:
-    """An evaluation set that chooses the rounds stands for the new rows, so the spread is to suit it too."""
+def _evaluation_scores(problem: Problem, parameters: list[Parameter]) -> list[Array]:
+    """The last evaluation set's. Only the centre has an offset."""
     rows, source = problem.held_out[-1], problem.data.sets[-1].source
-    errors = family.spread(rows, _scores(rows, source, fit.centre.forest))
-    if fit.tail:
-        errors = replace(errors, extra=_scores(errors, source, fit.tail.forest)[0, :])
-    shift = _best_shift(errors, _scores(errors, source, fit.spread.forest))
-    chance = 2 / rows.total_rows  # the square of two standard errors of a normal spread's score
-    return fit._replace(spread=fit.spread.moved(shift * shift * shift / (shift * shift + chance)))
+    return [
+        scores(replace(rows, offset=None) if k else rows, source, p.forest) for k, p in enumerate(parameters)
+    ]
 
 
-def _stage(problem: Problem, objective: Objective, forest: Forest, found: Validated) -> Stage:
-    some = problem.splits or total(problem.backend, found.rows.shape[0]) < objective.total_rows
-    others = _scores(objective, problem.data.sets[0].source, forest) if some else None
-    return Stage(
-        forest, in_every_row(problem, found.rows, found.score, others), found.rows, found.folds.trained_share
-    )
-
-
-def _scores(objective: Objective, source: Source, forest: Forest) -> Array:
-    backend, score = objective.backend, objective.start_scores(forest.base)
-    for rows, features in blocks(backend, source):
-        block = backend.xp.asarray(score[:, rows], copy=True)
-        backend.add_scores(forest, features, block)
-        score[:, rows] = block
-    return score
-
-
-def _held_out(objective: Objective, stage: Stage) -> tuple[Objective, Array]:
-    return objective.take(stage.rows), objective.backend.xp.take(stage.score, stage.rows, axis=1)
-
-
-def _mean_loss(objective: Objective, stage: Stage) -> float:
-    rows, score = _held_out(objective, stage)
-    return loss_metric(rows, rows.loss).measure(score)
-
-
-def _best_shift(objective: Objective, score: Array) -> float:
-    everyone = RowGroups.single(objective.backend, objective.n_rows)
-    return float(objective.best_steps(objective.gradients(score), score, 0, everyone, _LONGEST_SHIFT)[0])
+def _shift_to_evaluation(problem: Problem, family: Family, parameters: list[Parameter]) -> float:
+    """An evaluation set that chooses the rounds stands for the new rows, so the spread is to suit it too."""
+    centre, spread, *tail = _evaluation_scores(problem, parameters)
+    errors = family.spread(problem.held_out[-1], centre)
+    shift = best_shift(replace(errors, extra=tail[0][0, :]) if tail else errors, spread)
+    n_rows = errors.total_rows
+    chance = 2 / n_rows  # the square of two standard errors of a normal spread's score
+    return shift * (shift * shift / (shift * shift + chance)) * (n_rows / (n_rows + _FEW_EVALUATED))

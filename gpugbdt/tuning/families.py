@@ -50,7 +50,7 @@ class Family:
         """What the centre learns from, and is measured by, while nothing is known of the spread."""
         return [replace(rows, loss=SquaredError()) for rows in sets]
 
-    def refined(self, rows: Objective, spread: Array, tail: Array | None) -> Objective:
+    def refined(self, rows: Objective, spread: Array, *tail: Array) -> Objective:
         """The centre's objective once the other parameters are known, but for the rows' precisions."""
         return rows
 
@@ -100,8 +100,8 @@ class StudentT(Family):
         huber = Huber(sets[0].spreads())
         return [replace(rows, loss=huber) for rows in sets]
 
-    def refined(self, rows: Objective, spread: Array, tail: Array | None) -> Objective:
-        _, scale, df = self.parameters(rows.backend, None, spread, tail)
+    def refined(self, rows: Objective, spread: Array, *tail: Array) -> Objective:
+        _, scale, df = self.parameters(rows.backend, None, spread, *tail)
         return replace(rows, loss=losses.StudentLocation(), extra=(df * scale * scale)[0, :])
 
     def _extra(self, rows: Objective) -> float:

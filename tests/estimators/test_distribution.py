@@ -157,7 +157,7 @@ def test_an_overfitted_centre_gets_an_honest_spread():
 
 def test_evaluation_sets_watch_or_decide():
     X, y, _ = sample("normal", 2000)
-    X_later, y_later, truth = sample("normal", 2000, 1)
+    X_later, y_later, truth = sample("normal", 10_000, 1)
     noisier = 3 * y_later - 2 * truth.mean()
     watched = GBDTDistributionRegressor(n_estimators=20, eval_metric="rmse").fit(
         X, y, eval_set=[(X_later, noisier)]
@@ -165,9 +165,20 @@ def test_evaluation_sets_watch_or_decide():
     assert_same_model(watched, GBDTDistributionRegressor(n_estimators=20).fit(X, y))
     rmse = np.sqrt(np.mean((watched.predict(X_later) - noisier) ** 2))
     assert watched.evals_result_["validation_0"]["rmse"][19] == pytest.approx(rmse)
-    decided = GBDTDistributionRegressor().fit(X, y, eval_set=[(X_later[:1000], noisier[:1000])])
-    assert decided.best_iteration_ == np.argmin(decided.evals_result_["validation_0"]["squared_error"])
-    assert covered(decided, X_later[1000:], noisier[1000:]).mean() == pytest.approx(0.9, abs=0.03)
+    decided = GBDTDistributionRegressor().fit(X, y, eval_set=[(X_later[:3000], noisier[:3000])])
+    assert decided.best_iteration_ == np.argmin([*decided.evals_result_["validation_0"].values()][-1])
+    assert covered(decided, X_later[3000:], noisier[3000:]).mean() == pytest.approx(0.9, abs=0.015)
+
+
+def test_noisy_rows_do_not_drown_the_quiet_ones():
+    X, y, _ = sample("normal", 3000, unevenness=5)
+    X_new, y_new, truth = sample("normal", 3000, 1, unevenness=5)
+    plain, quiet = GBDTRegressor().fit(X, y), X_new[:, 1] < 0.3
+    for evaluated in (None, (X_new[:500], y_new[:500])):
+        model = GBDTDistributionRegressor().fit(X, y, eval_set=evaluated)
+        ours, theirs = (abs(m.predict(X_new) - truth.mean())[quiet].mean() for m in (model, plain))
+        assert ours < 0.7 * theirs
+    assert [*model.evals_result_["validation_0"]] == ["squared_error", "weighted_loss"]
 
 
 @pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
