@@ -123,7 +123,7 @@ def assert_same_model(a, b):
         assert_same_forest(a._forests[parameter], forest)
 
 
-@pytest.mark.parametrize("name", ["student_t", "gamma", "negative_binomial"])
+@pytest.mark.parametrize("name", NAMES[1:])  # the lognormal has the normal's formulas
 def test_equal_bits_on_every_device(name, device):
     X, y, _ = sample(name, 100, unevenness=5)
     ours, reference = (
@@ -285,3 +285,15 @@ def test_wrong_arguments_of_methods_are_named():
         model.score(X, y[1:])
     with pytest.raises(ValueError, match="sample_weight must not be negative"):
         model.score(X, y, -np.ones(30))
+
+
+def test_results_stay_on_the_gpu(cupy):
+    X, y, _ = sample("lognormal", 50)
+    model = GBDTDistributionRegressor(distribution="lognormal", device="cpu", **BRIEF).fit(X, y)
+    methods = model.predict, model.predict_parameters, model.predict_interval
+    expected, score = [method(X, offset=X[:, 0]) for method in methods], model.score(X, y)
+    model.set_params(device="cuda")
+    X = cupy.asarray(X)
+    for method, values in zip(methods, expected, strict=True):
+        assert_array_equal(method(X, offset=X[:, 0]).get(), values)
+    assert model.score(X, cupy.asarray(y)) == score
