@@ -11,6 +11,7 @@ X : table
     Arrays may be on a GPU. A fitted model matches a frame's columns by name.
 y : array-like of shape (rows,) or (rows, outputs)
     Numbers for a regressor, labels for a classifier, or relevance grades from 0 to 31 for a ranker.
+    For survival, columns `event` and `time`, or `lower` and `upper`.
 sample_weight : array-like of shape (rows,)
     Each row's weight, which is finite and not negative.
 offset : array-like of shape (rows,) or (rows, outputs)

@@ -17,7 +17,7 @@ cv : int, scikit-learn splitter or list of splits
     "CrossValidation": """
 metric : str
     What the scores measure: the last `eval_metric`, by default the loss. It is `"score"`, the model's own
-    method, for a model that takes no `eval_set`.
+    method, for a forest, intervals or a distribution.
 scores : array of shape (folds,)
     The metric of each fold's held-out rows, under their weights and offsets.
 predictions : array

@@ -75,7 +75,7 @@ def cross_validate(
     table = _Table(unwrapped(RawData(X, y, sample_weight, offset, qid, groups)))
     splits = table.dealt(model, int(cv or 5)) if isinstance(cv, Integral | None) else table.split_by(cv)
     models = [clone(model) for _ in splits]
-    if not has_fit_parameter(model, "eval_set"):  # so it has no metrics of its own
+    if model._predicts_spread or not has_fit_parameter(model, "eval_set"):  # no one forest has its metric
         metric, curves = "score", []
         scores = [
             table.score(table.fit(one, train), held)

@@ -77,6 +77,11 @@ class ExplainExportMixin:
         self, *, dtype: DTypeLike = "float64", missing: str | None = None, offset: bool = False
     ) -> onnx.ModelProto:
         """Export the category look-ups, the trees and the link to ONNX. See docs/export.md."""
+        export = self._onnx_export(dtype, missing, offset)
+        self._add_onnx_outputs(export)
+        return export.graph.model()
+
+    def _onnx_export(self, dtype: DTypeLike, missing: str | None, offset: bool) -> Export:
         from ..interop.onnx_export import Export
 
         self._check_fitted()
@@ -85,9 +90,7 @@ class ExplainExportMixin:
         if offset and not self._takes_offset:
             raise ValueError(f"{type(self).__name__} takes no offset.")
         forests = [value for value in vars(self).values() if isinstance(value, Forest)]
-        export = Export(forests, self.schema_, self._sentinels(), dtype, missing, offset)
-        self._add_onnx_outputs(export)
-        return export.graph.model()
+        return Export(forests, self.schema_, self._sentinels(), dtype, missing, offset)
 
     def _add_onnx_outputs(self, export: Export) -> None:
         from ..interop.onnx_export import Labels

@@ -42,7 +42,9 @@ def prepared(
             classes=getattr(model, "_classes", None) if resuming else None,
             monotone=(getattr(model, monotone), monotone),
             model_name=type(model).__name__,
-            aim=Aim(example.link, example.variance_power, example.levels, model._predicts_spread),
+            aim=Aim(
+                example.link, example.variance_power, example.levels, model._predicts_spread, example.censored
+            ),
         )
         if data.sets[0].query is not None and not model._ranks:
             raise ValueError(
