@@ -79,6 +79,8 @@ def refit_gain(problem: Problem, centre: Parameter) -> float:
     Half the gap between held-out and training loss is taken for the variance of the model, which more rows
     reduce in proportion. It counts only as far as the model explains the target.
     """
+    if problem.splits or problem.units.kind == "blocks":  # new rows may lie beyond all of these, in time
+        return 0.0
     rows, source = problem.train, problem.data.sets[0].source
     each = rows.start_scores(problem.base), centre.score, scores(rows, source, centre.forest)
     constant, held_out, trained = (centre._replace(score=score).loss(rows) for score in each)
