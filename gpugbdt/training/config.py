@@ -13,6 +13,7 @@ from ..backends.growth import TreeParameters
 from ..backends.tables import MAX_ROWS
 from ..collective.groups import RowGroups, peak_of
 from ..data.schema import Schema
+from ..losses.base import Loss
 from ..losses.links import Link
 from ..losses.names import LossConfig
 from .constraints import interaction_groups, monotone_directions
@@ -61,6 +62,7 @@ class BoostingConfig:
     eval_metric: Any
     verbose: bool | None
     multi_strategy: str = "one_output_per_tree"
+    multiclass_hessian: str = "bound"
 
     def resolve(self, proposal: Candidate = Candidate()) -> Candidate:
         """`proposal`, except where a value is set."""
@@ -71,6 +73,15 @@ class BoostingConfig:
     def leaf_width(self, n_scores: int) -> int:
         """How many values a leaf has."""
         return n_scores if self.multi_strategy == "vector_leaf" else 1
+
+    def for_classes(self, params: TreeParameters, loss: Loss) -> TreeParameters:
+        """Newton's steps as under `multiclass_hessian`. The softmax loss itself gives the bound."""
+        if not loss.link.coupled or self.step != "newton" or self.multiclass_hessian == "bound":
+            return params
+        factor = loss.n_scores / max(loss.n_scores - 1, 1) if self.multiclass_hessian == "friedman" else 1.0
+        names = "learning_rate", "l2", "min_child_weight", "min_gain", "max_weight"
+        changed = with_larger_hessians(factor / 2, *(getattr(params, name) for name in names))
+        return replace(params, **dict(zip(names, changed, strict=True)))
 
     def tree_parameters(
         self, candidate: Candidate, schema: Schema, objective: Objective, base: np.ndarray
@@ -117,6 +128,19 @@ class BoostingConfig:
             monotone=monotone,
             interactions=interaction_groups(schema, self.interaction_constraints),
         )
+
+
+def with_larger_hessians(
+    factor: float, rate: Any, l2: Any, least_hessian: Any, least_gain: Any, longest_step: Any
+) -> tuple[Any, ...]:
+    """Settings that grow the trees which these would, if every hessian were `factor` times as large."""
+    return (
+        rate / factor,
+        l2 / factor,
+        least_hessian / factor,
+        least_gain * factor,
+        longest_step and longest_step * factor,
+    )
 
 
 def size_limits(max_depth: int | None, max_leaves: int | None, n_rows: int) -> dict[str, Any]:
