@@ -12,9 +12,10 @@ from ..collective.communicator import Communicator
 from ..formulas.trace import Program
 from ..model.forest import Forest
 from .growth import Batch, Grown, RowInputs, TreeParameters
+from .jobs import Job, T
 from .links import Output
 from .shapley import ShapTrees
-from .tables import Array, Bins, Edges, LimbSums, Queries, Runs, SparseRows, Steps, StoredColumn
+from .tables import Array, Bins, Derivation, Edges, LimbSums, Queries, Runs, SparseRows, Steps, StoredColumn
 
 Shortcut: TypeAlias = Callable[[Any], Any]  # see `Backend.shortcut`
 
@@ -86,8 +87,17 @@ class Backend(Protocol):
     def join_columns(self, columns: Iterable[StoredColumn], shape: tuple[int, int]) -> Array:
         """A float64 block of this shape, (rows, features), on this device."""
 
+    def derive(self, derivation: Derivation, block: Array) -> Array:
+        """From a float32 or float64 (rows, inputs) block of any strides, a float64 (rows, features) one."""
+
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         """Apply an array function to independent items, on several threads where that helps."""
+
+    def side_by_side(self, jobs: Sequence[Job[T]]) -> list[T]:
+        """Complete independent jobs, several at a time where that helps.
+
+        Each takes its first step while no other runs, and may then set up what they all read.
+        """
 
     def elementwise(self, program: Program, *args: Any) -> tuple[Array, ...]:
         """Run a formula on numbers and on arrays of at most two dimensions, which broadcast."""
@@ -172,7 +182,7 @@ class Backend(Protocol):
         """The block's result. Scores begin at float64 `start` (outputs, rows), or else at the base."""
 
     def shortcut(
-        self, forest: Forest, output: Output, like: Any, steps: Steps | None = None
+        self, forest: Forest, output: Output, like: Any, steps: Steps | Derivation | None = None
     ) -> Shortcut | None:
         """A `predict` with the least overhead, for numeric arrays of the class, dtype and device of `like`.
 

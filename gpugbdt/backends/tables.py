@@ -75,6 +75,30 @@ class Steps:
     functions: list[StepFunction | None]
 
 
+# Slot `out` gets the `arithmetic` of slots `a` and `b`. A `LOOK_UP` finds slot `a` among `n_keys` keys,
+# and writes a row of `b` values from slot `out` on. The row after the last key's serves all other numbers.
+STEP = np.dtype(
+    [
+        ("scale", "f8"), ("first_key", "i8"), ("n_keys", "i8"), ("first_value", "i8"),
+        ("operation", "i4"), ("a", "i4"), ("b", "i4"), ("out", "i4"),
+    ],
+    align=True,
+)  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Derivation:
+    """A program on a row's slots, which are floats. The first `n_features` of them are its result."""
+
+    inputs: np.ndarray  # int32: the slot of each of a block's columns
+    steps: np.ndarray  # STEP
+    keys: np.ndarray  # float64; each step's ascend, and there is at least one
+    values: np.ndarray  # float64
+    n_features: int
+    n_slots: int
+    cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # for backends
+
+
 class Queries(NamedTuple):
     """The rows of each query, for ranking. The arrays are int64."""
 

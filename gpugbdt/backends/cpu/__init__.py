@@ -15,10 +15,11 @@ from ..links import Output
 from ..portable import PortableBackend
 from ..protocol import Shortcut, Workspace
 from ..shapley import ShapTrees
-from ..tables import Array, Bins, Edges, Queries, SparseRows, Steps
+from ..tables import Array, Bins, Derivation, Edges, Queries, SparseRows, Steps
 from .grow.sharded import ShardedWorkspace
 from .grow.workspace import CPUWorkspace
 from .ops import binning, elementwise, ranking, reductions
+from .ops.derivation import derive
 from .predict import few_rows, prediction, shapley
 from .runtime.thread_pool import thread_pool_for
 
@@ -32,6 +33,9 @@ class CPUBackend(PortableBackend):
 
     def asarray(self, array: Any) -> Array:
         return np.asarray(array.get() if hasattr(array, "__cuda_array_interface__") else array)
+
+    def derive(self, derivation: Derivation, block: Array) -> Array:
+        return derive(self.workers, derivation, block)
 
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         if min(len(items), self.workers.threads) < 2:
@@ -98,9 +102,11 @@ class CPUBackend(PortableBackend):
         return super().predict(forest, block, output, start) if result is None else result
 
     def shortcut(
-        self, forest: Forest, output: Output, like: Any, steps: Steps | None = None
+        self, forest: Forest, output: Output, like: Any, steps: Steps | Derivation | None = None
     ) -> Shortcut | None:
-        return few_rows.predictor(forest, output) if type(like) is np.ndarray and steps is None else None
+        if type(like) is not np.ndarray or isinstance(steps, Steps):
+            return None
+        return few_rows.predictor(forest, output, steps)
 
     def find_leaves(self, forest: Forest, block: Array | SparseRows) -> Array:
         return prediction.find_leaves(self.workers, forest, block)

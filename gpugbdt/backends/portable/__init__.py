@@ -16,11 +16,13 @@ from ...formulas.quantise import whole
 from ...formulas.trace import Program
 from ...model.forest import Forest
 from ..growth import TreeParameters
+from ..jobs import Job, T, completed
 from ..links import Output, finish, start_scores
 from ..protocol import Shortcut, Workspace
 from ..shapley import ShapTrees
-from ..tables import Array, Bins, Edges, LimbSums, Queries, Runs, SparseRows, Steps, StoredColumn
+from ..tables import Array, Bins, Derivation, Edges, LimbSums, Queries, Runs, SparseRows, Steps, StoredColumn
 from . import binning, cuts, prediction, reductions, shapley
+from .derivation import derive
 from .workspace import PortableWorkspace
 
 _FEW_SCORES = 1 << 16  # up to here, calls cost more than an array of all the terms
@@ -61,8 +63,14 @@ class PortableBackend:
             block[place] = values if table is None else table[values]
         return self.asarray(block).T
 
+    def derive(self, derivation: Derivation, block: Array) -> Array:
+        return derive(self, derivation, block)
+
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         return [function(item) for item in items]
+
+    def side_by_side(self, jobs: Sequence[Job[T]]) -> list[T]:
+        return list(map(completed, jobs))
 
     def elementwise(self, program: Program, *args: Any) -> tuple[Array, ...]:
         return interpret(program, *(self.xp.asarray(a) for a in args))
@@ -153,7 +161,7 @@ class PortableBackend:
         return finish(self, output, score)
 
     def shortcut(
-        self, forest: Forest, output: Output, like: Any, steps: Steps | None = None
+        self, forest: Forest, output: Output, like: Any, steps: Steps | Derivation | None = None
     ) -> Shortcut | None:
         return None
 

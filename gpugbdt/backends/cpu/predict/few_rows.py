@@ -9,10 +9,12 @@ from ....losses.links import Link
 from ....model.forest import Forest
 from ...links import Output, by_row, finish
 from ...portable import PortableBackend
-from ...tables import feature_dtype
+from ...tables import Derivation, feature_dtype
 from ..ops.binning import as_strided
+from ..ops.derivation import derive
 from ..runtime.compiling import State, inlined, serial_kernel
 from ..runtime.emit import inline
+from ..runtime.thread_pool import thread_pool_for
 from .blocks import FEWEST_ROWS
 from .prediction import NO_LEAVES, packed, walk_rows
 
@@ -57,23 +59,26 @@ def _predict(s: State) -> int:
 class Predictor:
     """A `Shortcut`."""
 
-    def __init__(self, forest: Forest, output: Output) -> None:
+    def __init__(self, forest: Forest, output: Output, derivation: Derivation | None) -> None:
         self._linked = output.labels is None and not output.voters and output.link in _LINKS
         link = _LINKS.index(output.link) if self._linked else _NO_LINK
         self._model = State(forest=packed(forest), base=forest.base, link=link, no_leaves=NO_LEAVES)
-        self._output, self._n_features = output, forest.n_features
+        self._output, self._derivation = output, derivation
+        self._n_inputs = len(derivation.inputs) if derivation else forest.n_features
         self._columns = forest.n_outputs * (2 if self._linked and output.both else 1)
 
     def __call__(self, X: np.ndarray) -> np.ndarray | None:
-        if X.ndim != 2 or X.shape[1] != self._n_features or not 0 < len(X) < FEWEST_ROWS:
+        if X.ndim != 2 or X.shape[1] != self._n_inputs or not 0 < len(X) < FEWEST_ROWS:
             return None
         score = np.empty((self._columns, len(X)))
         X = X.astype(feature_dtype(X.dtype), copy=False)
+        if self._derivation:
+            X = derive(thread_pool_for(1), self._derivation, X)
         _predict(State(model=self._model, X=as_strided(X), score=score))
         return by_row(self._output, score) if self._linked else finish(_NUMPY, self._output, score)
 
 
-def predictor(forest: Forest, output: Output) -> Predictor:
-    if ("cpu", output) not in forest.cache:
-        forest.cache["cpu", output] = Predictor(forest, output)
-    return forest.cache["cpu", output]
+def predictor(forest: Forest, output: Output, derivation: Derivation | None) -> Predictor:
+    if (key := ("cpu", output, derivation)) not in forest.cache:
+        forest.cache[key] = Predictor(forest, output, derivation)
+    return forest.cache[key]

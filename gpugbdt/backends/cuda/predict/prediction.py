@@ -11,8 +11,9 @@ from ....formulas.maths import add_exp, add_log, exp, sigmoid
 from ....losses.links import Link
 from ....model.forest import Forest
 from ...links import Output
-from ...tables import Array, SparseRows, Steps
+from ...tables import Array, Derivation, SparseRows, Steps
 from ..runtime.kernels import KernelFile, Record
+from .derivation import derive
 from .packing import pack
 
 if TYPE_CHECKING:
@@ -135,16 +136,20 @@ class Predictor:
         forest: Forest,
         output: Output | None,
         dtype: np.dtype,
-        steps: Steps | None,
+        steps: Steps | Derivation | None,
     ) -> None:
-        numbered, self._backend = output is None, backend
+        numbered, self._backend, self._dtype = output is None, backend, dtype
+        self._derivation, self._n_inputs = None, forest.n_features
+        if isinstance(steps, Derivation):
+            self._derivation, self._n_inputs, steps, dtype = steps, len(steps.inputs), None, _FLOAT64
+        elif steps is not None:
+            self._n_inputs = int(steps.column[-1]) + 1
         self._forest: DeviceForest = backend.cached(
             forest.cache,
             (dtype, numbered, steps),
             lambda: DeviceForest(backend, forest, dtype, numbered, steps),
         )
-        output, self._dtype = output or Output(), dtype
-        self._n_inputs = forest.n_features if steps is None else int(steps.column[-1]) + 1
+        output = output or Output()
         labels, columns = output.labels, forest.n_outputs * (1 + output.both)
         finish = (
             _LINKS.index(output.link) if labels is None else _HIGHEST if output.cut is None else _ABOVE_CUT
@@ -169,7 +174,7 @@ class Predictor:
     def __call__(self, block: Array | SparseRows, start: Array | None = None) -> Array:
         """Inside a session. `start` is as in `Backend.predict`."""
         backend, (n_rows, n_features) = self._backend, block.shape
-        if n_features != self._n_inputs:
+        if n_features < self._n_inputs:  # a fit may have derived more since
             raise ValueError(f"The block has {n_features} features, and the forest {self._n_inputs}.")
         if start is not None and start.shape != (self._forest.record.n_outputs, n_rows):
             raise ValueError(f"The scores have the shape {start.shape}, not (outputs, rows).")
@@ -198,11 +203,16 @@ class Predictor:
             cells, (row_stride, column_stride) = X.data.ptr, X.strides
             if (cells | row_stride | column_stride) % X.itemsize:
                 return None
+            if self._derivation:
+                if shape[0] * self._derivation.n_slots > self._most_cells:
+                    return None
+                X = derive(backend, self._derivation, X)
+                cells, (row_stride, column_stride) = X.data.ptr, X.strides
             result = self._launch((cells, row_stride, column_stride, 0, 0), shape[0], 0)
         except MemoryError:
             return None  # blocks may fit, and otherwise a session explains the error
         # Freed memory goes back to the stream that allocated it, which must not overtake this launch.
-        if not (self._on_default_stream and backend.on_default_stream()):
+        if self._derivation or not (self._on_default_stream and backend.on_default_stream()):
             backend.keep_until_done(self)
         return result
 
@@ -245,7 +255,11 @@ class Predictor:
 
 
 def predictor(
-    backend: CudaDevice, forest: Forest, output: Output | None, dtype: np.dtype, steps: Steps | None = None
+    backend: CudaDevice,
+    forest: Forest,
+    output: Output | None,
+    dtype: np.dtype,
+    steps: Steps | Derivation | None = None,
 ) -> Predictor:
     key = output, dtype, steps
     return backend.cached(forest.cache, key, lambda: Predictor(backend, forest, *key))
