@@ -15,6 +15,8 @@ from .measure import Result
 _LIBRARIES = (
     "gpugbdt",
     "xgboost",
+    "ngboost",
+    "chimeraboost",
     "xgboost-cpu",
     "lightgbm",
     "falcata",

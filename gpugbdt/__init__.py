@@ -4,6 +4,8 @@ from . import plot
 from ._version import __version__
 from .data import Dataset
 from .estimators.classifier import GBDTClassifier
+from .estimators.cross_validation import CrossValidation, cross_validate
+from .estimators.distribution import GBDTDistributionRegressor
 from .estimators.forests import RandomForestClassifier, RandomForestRegressor
 from .estimators.intervals import GBDTIntervalRegressor
 from .estimators.io import from_lightgbm, from_sklearn, from_xgboost, load
@@ -12,15 +14,18 @@ from .estimators.regressor import GBDTRegressor
 from .explain.explanation import Explanation
 
 __all__ = [
+    "CrossValidation",
     "Dataset",
     "Explanation",
     "GBDTClassifier",
+    "GBDTDistributionRegressor",
     "GBDTIntervalRegressor",
     "GBDTRanker",
     "GBDTRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",
+    "cross_validate",
     "from_lightgbm",
     "from_sklearn",
     "from_xgboost",

@@ -12,7 +12,7 @@ from gpugbdt.backends.devices import choose_backend
 from gpugbdt.backends.tables import DenseBins, SparseBins
 from gpugbdt.collective.communicator import Communicator
 from gpugbdt.data.dataset import prepare
-from gpugbdt.data.sources import ALL, ArraySource, dense
+from gpugbdt.data.sources import ALL, ArraySource, Chain, dense
 from gpugbdt.estimators import fitting
 
 
@@ -77,6 +77,11 @@ def _own_bins(backend, bins, rows):
     return SparseBins(bins.edges, *arrays, bins.zero_bin)
 
 
+def _own_rows(source, placement):
+    own = ArraySource(dense(source).read(choose_backend("portable"), ALL, ALL)[placement.numbers()])
+    return Chain(lambda: iter([own] if own.shape[0] else []), placement, own.shape[1], None)
+
+
 def _own_share(backend, data, owners):
     """The part of a prepared dataset that a shard holds. Each set is cut into `len(owners)` stretches."""
     sets, table_rows, first = [], [], 0
@@ -94,10 +99,12 @@ def _own_share(backend, data, owners):
         }
         if whole.query is not None:
             own["query"] = backend.asarray(np.unique(whole.query[rows], return_inverse=True)[1])
-        if whole.units and whole.units.of_row is not None:
-            own["units"] = whole.units._replace(of_row=backend.asarray(whole.units.of_row[rows]))
-        source = ArraySource(dense(whole.source).read(choose_backend("portable"), ALL, ALL)[rows])
-        sets.append(whole._replace(source=source, placement=placement, **own))
+        if (units := whole.units) and units.of_row is not None:
+            own["units"] = units._replace(
+                of_row=backend.asarray(units.of_row[rows]), folds=backend.asarray(units.folds[rows])
+            )
+        own["reread"] = lambda schema, whole=whole, own=placement: _own_rows(whole.reread(schema), own)
+        sets.append(whole._replace(source=_own_rows(whole.source, placement), placement=placement, **own))
         table_rows.append(first + rows)
         first += whole.n_rows
     return data._replace(bins=_own_bins(backend, data.bins, np.concatenate(table_rows)), sets=sets)

@@ -2,6 +2,9 @@
 # ruff: noqa: F401
 
 from ..backends.tables import as_float64
+from .binning.edges import sample_rows
+from .binning.selection import taken_bins
+from .binning.table import CELLS_PER_STORED
 from .containers.arrays import (
     array_kind,
     as_array,
@@ -19,12 +22,14 @@ from .containers.batches import Batches, Partitions
 from .containers.inputs import open_table, opened_once
 from .containers.vectors import TIMES, UNITS, objects
 from .dataset import Dataset, Fold, RawData, prepare, unwrapped
+from .derived.describing import column_names, feature_names, only, pruned, with_operands
+from .derived.learning import Deriver
+from .derived.reading import DerivedSource, read_features, reading_of, with_codes
 from .encoding.continuation import recoded
-from .encoding.features import read_table
 from .encoding.imported import read_imported
 from .encoding.levels import feature_table, levels_sent_left, plain_level
 from .encoding.matching import column_finder, find_columns, joined_name
-from .encoding.outcomes import FENCE, Aim
+from .encoding.outcomes import FENCE, MAX_OUTPUTS, Aim
 from .encoding.ranks import column_directions, is_collection
 from .encoding.steps import feature_steps
 from .folds import SharedBins
@@ -33,3 +38,4 @@ from .related.units import Units, looks_new
 from .sources import ArraySource, ColumnSource, Source, blocks, dense, row_blocks
 from .targets.labels import read_queries
 from .targets.numbers import read_columns, read_numbers
+from .targets.times import Times, read_moments, read_times

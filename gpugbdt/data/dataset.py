@@ -143,9 +143,10 @@ def prepare(backend: Backend, given: Sequence[RawData], **keywords: Any) -> Prep
     others = [one.X for one in given[1:]] if all(isinstance(one.X, Dataset) for one in given) else None
     last = train._binned
     if last and last.key == key and last.prepared.serves(options):
+        prepared = last.prepared._replace(options=options)
         if others is not None and others == last.others:
-            return last.prepared
-        prepared = with_eval_sets(backend, last.prepared, list(map(batches_of, given[1:])), options)
+            return prepared
+        prepared = with_eval_sets(backend, prepared, list(map(batches_of, given[1:])), options)
     else:
         train._binned = last = None  # frees the old bins first
         prepared = read_sets(backend, list(map(batches_of, given)), options)

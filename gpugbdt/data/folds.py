@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..backends.protocol import Backend
-from ..backends.tables import Array, Bins, DenseBins, Edges
-from .binning.edges import EdgeChunk, FeatureEdges, join_edges
+from ..backends.tables import Array, Bins, DenseBins
+from .binning.edges import as_chunk, join_edges
 from .binning.table import bin_table
 from .containers.arrays import beside
 from .containers.table import Table, array_table, sparse_table
@@ -42,13 +42,13 @@ class SharedBins:
         is_shared = np.isin(schema.column_of_feature, numbers)
         shared, own = np.flatnonzero(is_shared), np.flatnonzero(~is_shared)
         places = xp.concat([xp.arange(whole.n_rows) if rows.kept is None else rows.kept for rows in sets])
-        columns, chunks = backend.empty_bins(len(is_shared), places.shape[0]), [_chunk(shared, whole.edges)]
+        columns, chunks = backend.empty_bins(len(is_shared), places.shape[0]), [as_chunk(shared, whole.edges)]
         for place, feature in enumerate(shared.tolist()):
             columns[feature, :] = xp.take(whole.columns[place, :], places)
         if len(own):
             bins = bin_table(backend, [_Some(one, own) for one in sources], schema.n_levels[own], max_bin)
             assert isinstance(bins, DenseBins)
-            chunks.append(_chunk(own, bins.edges))
+            chunks.append(as_chunk(own, bins.edges))
             for place, feature in enumerate(own.tolist()):
                 columns[feature, :] = bins.columns[place, :]
         return DenseBins(join_edges(chunks, schema.n_levels > 0), columns)
@@ -81,10 +81,6 @@ class _SomeRows(Table):
 
     def vector(self, place: int, wants_text: bool = False) -> Vector:
         return self.whole.vector(place, wants_text).take(self.rows)
-
-
-def _chunk(features: np.ndarray, edges: Edges) -> EdgeChunk:
-    return features, FeatureEdges(np.diff(edges.starts), edges.upper, edges.only, edges.typical)
 
 
 class _Some:

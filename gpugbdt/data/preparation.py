@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from .scanning import KeptRows, check_row_count, scan_batches
 from .schema import Schema
 from .sources import Source
 from .targets.reading import Labelling, Targets, read_targets
+from .targets.times import Times, log_rank_scores
 
 
 class Rows(NamedTuple):
@@ -37,6 +39,8 @@ class Rows(NamedTuple):
     placement: Placement | None = None  # from `place_rows`; None if the shards' rows follow by rank
     units: Units | None = None  # None until `with_units` has looked for them
     kept: Array | None = None  # their places among the shard's given rows; None if that is all
+    reread: Callable[[Schema], Source] | None = None  # the same rows, by another schema of the same columns
+    times: Times | None = None  # if y holds times to an event. The target is then their log-rank scores
 
     @property
     def n_rows(self) -> int:
@@ -48,6 +52,7 @@ class Prepared(NamedTuple):
     classes: np.ndarray | None  # sorted; for multilabel y, the two values that it holds
     bins: Bins  # the rows of all sets, one after another
     sets: list[Rows]  # the training set first
+    options: DataOptions
     class_factors: np.ndarray | None = None  # what `class_weight` made of each class's weights
     aim: Aim | None = None  # that the target statistics follow, if there are any
 
@@ -62,6 +67,7 @@ class Prepared(NamedTuple):
         return (
             options.schema in (None, self.schema)
             and self.aim in (None, options.aim)
+            and options.aim.censored == (self.sets[0].times is not None)
             and ranked == to_rank(self.schema, options.monotone)
         )
 
@@ -89,7 +95,7 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
     train = _read_set(backend, given[0], options)
     known = train.targets._replace(class_factors=None) if options.shared else train.targets
     others = [_read_set(backend, batches, options, known) for batches in given[1:]]
-    target, weight, offset, _, _, classes, factors = train.targets
+    target, weight, offset, _, _, classes, factors, _ = train.targets
     placement, n_classes = train.rows.placement, _n_classes(classes, target)
 
     # Infer what each column holds, and which categories get target statistics.
@@ -102,24 +108,27 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
     encoder = Encoder(train.rows, outcomes, columns, earlier, model)
 
     # Turn the columns into features, and those into bins.
-    def binned(units: Units | None, folds: Array | None) -> Prepared:
-        schema, source = encoder.encode(folds)
-        sets = [train.as_rows(source, units), *(one.by_schema(schema, model) for one in others)]
+    def binned(units: Units | None) -> Prepared:
+        schema, source = encoder.encode(units and units.folds)
+        sets = [
+            train.as_rows(source, units, encoder.model),
+            *(one.by_schema(schema, model) for one in others),
+        ]
         bins = _bin_sets(backend, sets, schema, options)
-        return Prepared(schema, classes, bins, sets, factors, options.aim if encoder.codes else None)
+        return Prepared(schema, classes, bins, sets, options, factors, options.aim if encoder.codes else None)
 
-    data = binned(train.units, train.folds)
+    data = binned(train.units)
     if not encoder.codes:
         return data
 
     # Only the bins show which levels interact and which rows are related. If any do, the statistics change.
     table = CodedTable(backend, placement, data.schema, data.bins, encoder.codes)
     interacting = encoder.add_sets(table)
-    units, folds = (train.units, train.folds) if train.units else find_units(table, target, n_classes)
-    if not interacting and folds is train.folds:
+    units = train.units or find_units(table, target, n_classes)
+    if not interacting and (train.units or units.folds is None):
         return _knowing(data, units)
     del table, data  # frees the bins first
-    return binned(units, folds)
+    return binned(units)
 
 
 def with_eval_sets(
@@ -128,7 +137,14 @@ def with_eval_sets(
     """The training set of `data`, which is not read again, with other evaluation sets."""
     rows = data.sets[0]
     train = Targets(
-        rows.target, rows.weight, rows.offset, rows.query, rows.kept, data.classes, data.class_factors
+        rows.target,
+        rows.weight,
+        rows.offset,
+        rows.query,
+        rows.kept,
+        data.classes,
+        data.class_factors,
+        rows.times,
     )
     others = [_read_set(backend, batches, options, train) for batches in given]
     sets = [rows, *(one.by_schema(data.schema, options.model_name) for one in others)]
@@ -142,7 +158,7 @@ def with_units(backend: Backend, data: Prepared) -> Prepared:
         return data
     assert rows.placement is not None
     table = CodedTable(backend, rows.placement, data.schema, data.bins, {})
-    return _knowing(data, find_units(table, rows.target, data.n_classes)[0])
+    return _knowing(data, find_units(table, rows.target, data.n_classes))
 
 
 def _knowing(data: Prepared, units: Units) -> Prepared:
@@ -155,24 +171,28 @@ class _Set(NamedTuple):
     rows: KeptRows
     targets: Targets
     units: Units | None  # as the user gives them
-    folds: Array | None  # of those, for target statistics
 
-    def as_rows(self, source: Source, units: Units | None) -> Rows:
-        target, weight, offset, query, kept, _, _ = self.targets
-        return Rows(source, target, weight, offset, query, self.rows.placement, units, kept)
+    def as_rows(self, source: Source, units: Units | None, model: str | None) -> Rows:
+        target, weight, offset, query, kept, _, _, times = self.targets
+        reread = functools.partial(row_features, self.rows, model=model)
+        return Rows(source, target, weight, offset, query, self.rows.placement, units, kept, reread, times)
 
     def by_schema(self, schema: Schema, model: str) -> Rows:
-        return self.as_rows(row_features(self.rows, schema, model), self.units)
+        return self.as_rows(row_features(self.rows, schema, model), self.units, model)
 
 
 def _read_set(backend: Backend, batches: Batches, options: DataOptions, train: Targets | None = None) -> _Set:
-    scan = scan_batches(backend, batches, options.labels, training=not train)
+    scan = scan_batches(backend, batches, options.labels, options.aim.censored, training=not train)
     labelling = Labelling(options.classes, options.class_weight, scan.y_text) if options.labels else None
-    targets = read_targets(backend, scan.columns, labelling, train)
+    targets = read_targets(backend, scan.columns, labelling, train, options.aim.censored)
     rows = KeptRows(backend, batches, scan, targets.kept)
+    if targets.times:
+        targets = targets._replace(
+            target=log_rank_scores(backend, rows.placement, targets.times, targets.weight)
+        )
     if not train and "groups" in scan.columns:
-        return _Set(rows, targets, *read_groups(backend, scan.columns["groups"], targets.kept))
-    return _Set(rows, targets, None if targets.query is None else Units(), None)  # queries stay whole anyway
+        return _Set(rows, targets, read_groups(backend, scan.columns["groups"], targets.kept))
+    return _Set(rows, targets, None if targets.query is None else Units())  # queries stay whole anyway
 
 
 def _bin_sets(

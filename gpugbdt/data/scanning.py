@@ -20,6 +20,7 @@ from .containers.vectors import Vector, detached, join_vectors
 from .sources import Chain, Source
 from .targets.labels import check_whole_queries
 from .targets.numbers import read_columns
+from .targets.times import read_bounds
 
 _FIELDS = RawData._fields[1:]
 
@@ -66,8 +67,8 @@ def check_row_count(total: int) -> None:
         raise ValueError(f"X and eval_set have at least {total:,} rows together; the limit is {MAX_ROWS:,}.")
 
 
-def scan_batches(backend: Backend, batches: Batches, labels: bool, training: bool) -> Scan:
-    """Reads all that comes with the rows. `labels` says whether y holds classes."""
+def scan_batches(backend: Backend, batches: Batches, labels: bool, censored: bool, training: bool) -> Scan:
+    """Reads all that comes with the rows. `labels` says whether y holds classes, and `censored` times."""
     own, lengths, n_rows = Layout(), [], 0
     parts: dict[str, list[list[Vector]]] = {name: [] for name in _FIELDS}
     for batch in batches:
@@ -80,7 +81,9 @@ def scan_batches(backend: Backend, batches: Batches, labels: bool, training: boo
         own.headers.setdefault((table.shape[1], *(table.names or ())), table.header())
         own.stored.append(None if table.sparse is None else table.sparse.nnz)
         own.y_text.add(y.dtype if isinstance(y, np.ndarray) and y.dtype.kind in "US" else None)
-        found = [_read_field(name, getattr(batch, name), table.shape[0], labels) for name in _FIELDS]
+        found = [
+            _read_field(name, getattr(batch, name), table.shape[0], labels, censored) for name in _FIELDS
+        ]
         own.widths.add(tuple(map(len, found)))
         for name, vectors in zip(_FIELDS, found, strict=True):
             parts[name].append(vectors if batches.single else list(map(detached, vectors)))
@@ -102,7 +105,9 @@ def scan_batches(backend: Backend, batches: Batches, labels: bool, training: boo
     return Scan(next(iter((own.headers or layout.headers).values())), lengths, layout, columns)
 
 
-def _read_field(name: str, data: Any, n_rows: int, labels: bool) -> list[Vector]:
+def _read_field(name: str, data: Any, n_rows: int, labels: bool, censored: bool) -> list[Vector]:
+    if name == "y" and censored:
+        return read_bounds(data, n_rows)
     if data is None and name != "y":
         return []
     if name == "sample_weight" and isinstance(data, Real):

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -71,20 +74,93 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
+class Derived:
+    """A column that is computed from others. Columns are numbered with the input's first, and then these.
+
+    "+" is `a + scale * b`, and "*" and "/" take two numbers too. "centred" is a number less its mean within a
+    category. "&" is the statistics of a combination of categories. The last two have a `table`, whose levels
+    are the categories' codes as the digits of one number: see `radix`.
+    """
+
+    operation: str
+    operands: tuple[int, ...]
+    scale: float = 1.0
+    table: Column | None = None
+
+    @property
+    def n_features(self) -> int:
+        return 1 if self.table is None else self.table.n_features
+
+    @property
+    def categories(self) -> tuple[int, ...]:
+        """The operands whose codes it looks up."""
+        return {"&": self.operands, "centred": self.operands[1:]}.get(self.operation, ())
+
+    @property
+    def radix(self) -> int:
+        """Codes stay below it. Float64 holds the number that they make, with room for a digit of folds."""
+        return 1 << 50 // len(self.categories)
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"table": self.table and self.table.state()}
+
+    def has_operands(self, columns: Sequence[Column], earlier: Sequence[Derived]) -> bool:
+        """Whether they are of the right kinds: numbers (n) and categories (c), in capitals if derived."""
+        kinds = ["n" if c.levels is None else "c" for c in columns]
+        kinds += ["C" if derived.operation == "&" else "N" for derived in earlier]
+        own = "".join(kinds[n] if isinstance(n, int) and 0 <= n < len(kinds) else "?" for n in self.operands)
+        pattern = _OPERANDS.get(self.operation)
+        return bool(pattern and re.fullmatch(pattern, own)) and math.isfinite(self.scale)
+
+    def has_table(self) -> bool:
+        """Whether it has a sound one, if it needs any."""
+        table = self.table
+        if table is None or table.levels is None or table.statistics is None:
+            return table is None and not self.categories
+        ordered = table.levels.dtype == np.int64 and len(table.levels) and (np.diff(table.levels) > 0).all()
+        sized = self.operation == "&" or (self.operation == "centred" and table.n_features == 1)
+        return bool(table.is_valid() and ordered and sized)
+
+
+_OPERANDS = dict.fromkeys("+*/", "[nN][nN]") | {"centred": "nc", "&": "ccc?"}
+
+
+@dataclass(frozen=True, eq=False)
 class Schema:
+    """The forest's features are those of the input's `columns`, and then those of the `derived` ones."""
+
     columns: tuple[Column, ...]
+    derived: tuple[Derived, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"columns": self.columns}  # without the cached properties
+        return {"columns": self.columns, "derived": self.derived}  # without the cached properties
+
+    @property
+    def inputs(self) -> Schema:
+        """Without the derived columns."""
+        return replace(self, derived=()) if self.derived else self
 
     @functools.cached_property
     def column_of_feature(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.columns)), [c.n_features for c in self.columns])
+        counts = [c.n_features for c in self.columns] + [d.n_features for d in self.derived]
+        return np.repeat(np.arange(len(counts)), counts)
+
+    def features_of(self, column: int) -> range:
+        return range(*np.searchsorted(self.column_of_feature, [column, column + 1]))
+
+    @functools.cached_property
+    def origins(self) -> list[tuple[int, ...]]:
+        """For each column, derived ones included, the input columns that it is made of."""
+        found: list[tuple[int, ...]] = [(number,) for number in range(len(self.columns))]
+        for derived in self.derived:
+            found.append(tuple(sorted({origin for n in derived.operands for origin in found[n]})))
+        return found
 
     @functools.cached_property
     def n_levels(self) -> np.ndarray:
         """Each feature's `Column.n_codes`."""
-        return np.array([count for column in self.columns for count in column.n_codes])
+        counts = [count for column in self.columns for count in column.n_codes]
+        return np.array(counts + [0] * sum(derived.n_features for derived in self.derived))
 
     @functools.cached_property
     def named(self) -> bool:
@@ -92,8 +168,8 @@ class Schema:
 
     @functools.cached_property
     def plain(self) -> bool:
-        """Whether every column is its own feature."""
-        return all(c.plain for c in self.columns)
+        """Whether the features are just the columns."""
+        return all(c.plain for c in self.columns) and not self.derived
 
     @functools.cached_property
     def given_names(self) -> list[Any]:
@@ -107,13 +183,23 @@ class Schema:
 
     def state(self) -> list[dict[str, Any]]:
         states = {column: column.state() for column in set(self.columns)}  # an array's columns are one object
-        return [states[column] for column in self.columns]
+        return [states[column] for column in self.columns] + [derived.state() for derived in self.derived]
 
     @staticmethod
     def from_state(state: list[dict[str, Any]]) -> Schema:
         plain = Column()
-        schema = Schema(tuple(plain if column == {} else Column(**column) for column in state))
+        schema = Schema(
+            tuple(plain if entry == {} else Column(**entry) for entry in state if "operation" not in entry),
+            tuple(
+                replace(Derived(**entry), table=entry["table"] and Column(**entry["table"]))
+                for entry in state
+                if "operation" in entry
+            ),
+        )
         for name, column in zip(schema.names, schema.columns, strict=True):
             if column is not plain and not column.is_valid():
                 raise ValueError(f"The model is not valid: the parts of its column {name!r} do not agree.")
+        for count, derived in enumerate(schema.derived):
+            if not (derived.has_operands(schema.columns, schema.derived[:count]) and derived.has_table()):
+                raise ValueError("The model is not valid: the parts of a derived column do not agree.")
         return schema

@@ -69,6 +69,9 @@ classes_ : array
 n_estimators : int or "auto"
     The number of rounds. With `warm_start`, the total. `"auto"` chooses it on held-out rows, together
     with the other parameters that are `"auto"`: see [the defaults](defaults.md).
+effort : {"fast", "normal", "best"}
+    How far the automatic fit searches: see [effort](defaults.md#effort).
+    An integer `n_estimators` leaves nothing to search.
 learning_rate : float or "auto"
     Multiplies each leaf's step. With an integer `n_estimators`, `"auto"` is 0.1.
 step : {"newton", "leaf", "tree"}
@@ -114,6 +117,9 @@ early_stopping_rounds : int
     Stop after so many rounds without improvement, and keep the best.
 cv : int, scikit-learn splitter or list of splits
     The folds of the automatic rounds and of intervals: see [related rows](defaults.md#related-rows).
+recipe : dict
+    Another fit's `recipe_`, to repeat with no search.
+    `frozen` sets it: see [retraining](defaults.md#retraining).
 callbacks : list of functions
     Each is called after every round, with a state that has `iteration`, `evals_result` and `model()`.
     Returning true stops the fit: see [callbacks](training.md#callbacks).
@@ -143,6 +149,10 @@ learning_rate_ : float
     The learning rate that was used.
 settings_ : list of dicts
     For each model in the blend, its `weight` and the parameters that [the defaults](defaults.md) chose.
+derived_columns_ : list of str
+    The names of the [derived columns](defaults.md#derived-columns) that the model computes.
+recipe_ : dict
+    The settings, the derived columns and the blend, as plain values.
 """,
     "GBDTRegressor": """
 loss : str or custom loss

@@ -18,6 +18,7 @@ from ..backends.tables import Array
 from ..data import (
     ArraySource,
     ColumnSource,
+    DerivedSource,
     Source,
     array_kind,
     as_array,
@@ -25,9 +26,10 @@ from ..data import (
     feature_steps,
     gpu_of,
     is_gpu_tensor,
+    opened_once,
+    read_features,
     read_imported,
     read_numbers,
-    read_table,
     row_blocks,
 )
 from ..data.schema import Schema
@@ -101,7 +103,13 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
         self._check_fitted()
         split = self.forest_.feature >= 0
         column = self.schema_.column_of_feature[self.forest_.feature[split]]
-        gain = np.bincount(column, self.forest_.gain[split], self.n_features_in_)
+        gain, origins = (
+            np.bincount(column, self.forest_.gain[split], len(self.schema_.origins)),
+            self.schema_.origins,
+        )
+        for number in range(self.n_features_in_, len(gain)):
+            gain[list(origins[number])] += gain[number] / len(origins[number])
+        gain = gain[: self.n_features_in_]
         return gain / (gain.sum() or 1.0)
 
     @documented("array of shape (rows, trees)", "Node numbers within each tree.")
@@ -116,6 +124,15 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
             len(self.forest_.output),
         )
 
+    @documented("array of shape (rows, columns)", "Float64, on the device that holds `X`.")
+    @by_partition
+    def to_matrix(self, X: Any) -> Any:
+        """Build the input of the model that `to_treelite` gives. See docs/export.md."""
+        from ..interop.treelite_matrix import matrix_blocks
+
+        opened = self._open(X := opened_once(X))
+        return self._by_block(X, matrix_blocks(X, self.schema_, opened[1], type(self).__name__), opened)
+
     @documented("None", "A failure leaves whatever was at `path` whole.")
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the estimator to one file, atomically. `gpugbdt.load` reads it."""
@@ -128,7 +145,7 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
         if hasattr(self, "missing_"):  # an imported model
             source = read_imported(X, self.schema_, name, self.missing_, getattr(self, "arrays_", None))
         else:
-            source = read_table(X, self.schema_, name)
+            source = read_features(X, self.schema_, name)
         steps = source.shape[0] * len(self.forest_.left if every_node else self.forest_.output)
         return choose_backend(self.device, self.n_jobs, gpu, steps), source
 
@@ -206,6 +223,8 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
         forest = self._scored_forest
         if type(source) is ArraySource:
             return backend.shortcut(forest, output, source.array), source.array
+        if type(source) is DerivedSource and type(operands := source.operands) is ArraySource:
+            return backend.shortcut(forest, output, operands.array, source.whole), operands.array
         if type(source) is ColumnSource and array_kind(X) and gpu_of(X) is not None:
             if (key := (self.schema_, X.dtype)) not in forest.cache:
                 forest.cache[key] = feature_steps(*key)

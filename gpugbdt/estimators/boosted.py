@@ -10,10 +10,11 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning
 
 from ..backends.protocol import Backend
-from ..data import Dataset, Prepared, RawData, recoded
+from ..data import Dataset, Prepared, RawData, column_names, recoded
 from ..distributed import client_for, fit_on_cluster
 from ..docstrings import documented
 from ..losses.links import Link
@@ -24,8 +25,9 @@ from ..training.observers import History
 from ..tuning.automatic import train
 from ..tuning.candidates import continued
 from ..tuning.problem import Outcome, Problem
+from ..tuning.recipe import derived_columns, recipe_of, settings_of, with_recipe
 from .base import ForestEstimator
-from .fitting import common_attributes, prepared
+from .fitting import common_attributes, prepared, without_unused_columns
 from .foreign import ForeignKeywordsMixin
 from .parameters import check_parameters, is_auto, seed_of
 from .splitters import among_kept, check_cv, split_rows
@@ -42,6 +44,7 @@ class RoundState(NamedTuple):
 @dataclass(eq=False, repr=False, kw_only=True)
 class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
     n_estimators: int | str = "auto"
+    effort: str = "normal"
     learning_rate: float | str = "auto"
     step: str = "newton"
     splitter: str = "auto"
@@ -63,6 +66,7 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
     eval_metric: Any = None
     early_stopping_rounds: int | None = None
     cv: Any = None
+    recipe: Any = None
     callbacks: Any = None
     warm_start: bool = False
     random_state: Any = None
@@ -110,6 +114,10 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
                 forest = recoded(self.forest_, self.schema_, data.schema)
                 before = Outcome(forest, self.settings_, self.evals_result_, self.best_score_)
             problem = self._problem(config, backend, data, splits, before, watcher if call_back else None)
+            if earlier:
+                problem.deriver.add(self.schema_.derived, self.schema_)
+            elif config.recipe:
+                problem.deriver.add(derived_columns(self.recipe, data.schema))
             outcome, more = self._train(problem)
             return self._finish(problem, outcome, **more)
 
@@ -120,13 +128,14 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
     def _finish(self, problem: Problem, outcome: Outcome, **more: Any) -> Self:
         if outcome.forest.link is Link.SORTED:
             more["quantile_"] = problem.train.loss.parameters
+        attributes = common_attributes(outcome.forest, problem.backend, problem.data, problem.config.seed)
         self._set_fitted(
-            **common_attributes(outcome.forest, problem.backend, problem.data, problem.config.seed),
-            settings_=outcome.members,
+            **without_unused_columns(attributes | more),
+            settings_=settings_of(outcome.members),
+            recipe_=recipe_of(problem.data.schema, outcome.members),
             evals_result_=copy.deepcopy(outcome.history),
             best_iteration_=outcome.forest.n_rounds - 1,
             best_score_=outcome.best_score,
-            **more,
         )
         return self
 
@@ -152,14 +161,16 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
             patience=self.early_stopping_rounds and int(self.early_stopping_rounds),
             folds=int(self.cv) if isinstance(self.cv, Integral) else None,
             seed=seed_of(self.random_state) if reseeded else self.seed_,
-            **fields_of(BoostingConfig, "loss"),
+            **fields_of(BoostingConfig, "loss", "recipe"),
         )
         if continuing and (config.rounds or 0) < self.forest_.n_rounds:
             raise ValueError(
                 f"With warm_start, n_estimators is the total, so it must be at least the model's "
                 f"{self.forest_.n_rounds} rounds, not {self.n_estimators!r}."
             )
-        return continued(config, self.settings_) if continuing else config
+        if continuing:
+            return replace(continued(config, self.settings_), derived=tuple(range(len(self.schema_.derived))))
+        return config if self.recipe is None else with_recipe(config, self.recipe)
 
     def _loss_config(self) -> LossConfig:
         return self._config(False).loss
@@ -167,6 +178,26 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
     def _train(self, problem: Problem) -> tuple[Outcome, dict[str, Any]]:
         """The outcome, and any further fitted attributes."""
         return train(problem), {}
+
+    @documented(
+        "estimator", "An unfitted one. On the same rows it gives this model, if this was fitted on all."
+    )
+    def frozen(self) -> Self:
+        """Make an estimator that repeats this fit's settings, derived columns and blend, with no search."""
+        self._check_fitted()
+        if not hasattr(self, "settings_"):
+            raise ValueError(
+                "An imported model has no settings to repeat. Port the unfitted estimator instead."
+            )
+        recipe = getattr(self, "recipe_", None) or recipe_of(
+            self.schema_, self.settings_
+        )  # from before 0.4.0
+        decided = {"n_estimators": "auto", "early_stopping_rounds": None, "warm_start": False}
+        return clone(self).set_params(recipe=copy.deepcopy(recipe), random_state=self.seed_, **decided)
+
+    @property
+    def derived_columns_(self) -> list[str]:
+        return column_names(self.schema_)[self.n_features_in_ :]
 
     @property
     def n_estimators_(self) -> int:

@@ -101,7 +101,7 @@ class ExplainExportMixin:
             labels = Labels(classes, getattr(self, "_multilabel", False), self._n_voters)
             export.add_classes(self._scored_forest, labels)
 
-    @documented("treelite.Model", "A model with one feature for each input column.")
+    @documented("treelite.Model", "A model that takes what `to_matrix` gives.")
     def to_treelite(self) -> treelite.Model:
         """Export the trees to Treelite. See docs/export.md."""
         from ..interop.treelite_export import to_treelite

@@ -12,7 +12,18 @@ from sklearn.base import is_classifier
 
 from ..backends.devices import choose_backend
 from ..backends.protocol import Backend
-from ..data import Aim, Partitions, Prepared, RawData, gpu_of, is_dask, is_sparse, prepare, unwrapped
+from ..data import (
+    Aim,
+    Partitions,
+    Prepared,
+    RawData,
+    gpu_of,
+    is_dask,
+    is_sparse,
+    prepare,
+    pruned,
+    unwrapped,
+)
 from ..losses.names import LossConfig
 from ..model.forest import Forest
 
@@ -38,7 +49,7 @@ def prepared(
             max_bin=int(model.max_bin),
             categorical_features=model.categorical_features,
             class_weight=getattr(model, "class_weight", None),
-            schema=model.schema_ if resuming else None,
+            schema=model.schema_.inputs if resuming else None,
             classes=getattr(model, "_classes", None) if resuming else None,
             monotone=(getattr(model, monotone), monotone),
             model_name=type(model).__name__,
@@ -63,6 +74,13 @@ def _count_values(X: Any) -> float:
     if isinstance(X, Mapping | list | tuple):
         return sum(map(operator.length_hint, X.values() if isinstance(X, Mapping) else X))
     return math.prod(X.shape) if hasattr(X, "shape") and not is_dask(X) else math.inf
+
+
+def without_unused_columns(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Fitted attributes, less the derived columns that none of their forests uses."""
+    forests = {name: value for name, value in attributes.items() if isinstance(value, Forest)}
+    schema, kept = pruned(attributes["schema_"], list(forests.values()))
+    return attributes | {"schema_": schema} | dict(zip(forests, kept, strict=True))
 
 
 def common_attributes(forest: Forest, backend: Backend, data: Prepared, seed: int) -> dict[str, Any]:

@@ -64,6 +64,7 @@ RANGES = {
 }
 CHOICES = {
     "step": ("newton", "leaf", "tree"),
+    "effort": ("fast", "normal", "best"),
     "splitter": ("best", "random"),
     "multi_strategy": ("one_output_per_tree", "vector_leaf"),
     "warm_start": (False, True),

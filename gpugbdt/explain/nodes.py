@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import UNITS, levels_sent_left, objects
+from ..data import UNITS, feature_names, levels_sent_left, objects
 from ..data.schema import Column, Schema
 from ..model.forest import Forest, set_members
 
@@ -37,7 +37,9 @@ def node_table(forest: Forest, schema: Schema, trees: int | Iterable[int] | None
     threshold = np.where(split & (forest.category_set < 0), forest.threshold, np.nan)
     categories, unseen_left = np.full((2, len(split)), None)
     missing_left, listed = np.where(split, forest.missing_left, None), 0  # type: ignore[call-overload]
-    special = np.array([not c.plain for c in schema.columns])[column] | (forest.category_set >= 0)
+    special = np.isin(column, [n for n, c in enumerate(schema.columns) if not c.plain]) | (
+        forest.category_set >= 0
+    )
     for node in np.flatnonzero(split & special).tolist():
         described = schema.columns[column[node]]
         if described.levels is not None:
@@ -62,7 +64,7 @@ def node_table(forest: Forest, schema: Schema, trees: int | Iterable[int] | None
         "node": np.arange(len(split)) - forest.starts[tree],
         "depth": depth,
         "output": forest.output[tree],
-        "feature": np.where(split, objects(schema.names)[column], None),  # type: ignore[call-overload]
+        "feature": np.where(split, objects(feature_names(schema))[forest.feature], None),  # type: ignore[call-overload]
         "threshold": threshold,
         "categories": categories,
         "missing_left": missing_left,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends.shapley import ShapTrees
+from ..data.schema import Schema
 from ..model.forest import Forest
 from .quadrature import gauss_legendre
 
@@ -14,16 +15,26 @@ from .quadrature import gauss_legendre
 class ShapPlan(NamedTuple):
     trees: ShapTrees
     features: np.ndarray  # the forest's number of each of `trees`' features
-    columns: np.ndarray  # the input column of each player
+    columns: np.ndarray  # the input columns that the trees use
+    # The first players are those. Each further one is the derived columns that are made of some of them.
+    shared: list[np.ndarray]  # places in `columns`
     unit: np.ndarray  # per output, what an integer credit of 1 is worth
     expected: np.ndarray  # per output, the score when no column is known
 
 
-def make_plan(forest: Forest, column_of_feature: np.ndarray) -> ShapPlan:
+def make_plan(forest: Forest, schema: Schema) -> ShapPlan:
     left, splits_by_level = forest.left_child(), forest.splits_by_level()
     split = left >= 0
-    features, columns = np.unique(forest.feature[split]), np.unique(column_of_feature[forest.feature[split]])
-    player = np.where(split, np.searchsorted(columns, column_of_feature[forest.feature]), -1)
+    features = np.unique(forest.feature[split])
+    origins = [schema.origins[column] for column in schema.column_of_feature[features]]
+    columns = np.array(sorted({column for own in origins for column in own}), np.int64)
+    players = [*((column,) for column in columns.tolist()), *sorted({own for own in origins if len(own) > 1})]
+    number, of_feature = {own: n for n, own in enumerate(players)}, np.full(forest.n_features + 1, -1)
+    of_feature[features] = [number[own] for own in origins]
+    player, shared = (
+        of_feature[forest.feature],
+        [np.searchsorted(columns, own) for own in players[len(columns) :]],
+    )
     cover = np.clip(np.nan_to_num(forest.cover), 0, 1e300)
     both = cover[left] + cover[np.where(split, left + 1, -1)]
     share = np.divide(cover[left], both, out=np.full(len(left), 0.5), where=both > 0)
@@ -50,7 +61,7 @@ def make_plan(forest: Forest, column_of_feature: np.ndarray) -> ShapPlan:
     grown = split[roots]
     trees = ShapTrees(
         n_outputs=forest.n_outputs,
-        n_players=len(columns),
+        n_players=len(players),
         depth=len(splits_by_level),
         root=roots[grown].astype(np.int32),
         output=forest.output[grown],
@@ -72,7 +83,7 @@ def make_plan(forest: Forest, column_of_feature: np.ndarray) -> ShapPlan:
         weights=weights,
     )
     base = forest.base + np.bincount(outputs.ravel(), expected[roots].ravel(), forest.n_outputs)
-    return ShapPlan(trees, features, columns, unit, base)
+    return ShapPlan(trees, features, columns, shared, unit, base)
 
 
 def _earlier_splits(

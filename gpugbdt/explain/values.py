@@ -24,7 +24,7 @@ def explain(
 ) -> Explanation:
     """`source` has the features of `X`. The arrays of the result are on the device that holds `X`."""
     if "shap" not in forest.cache:
-        forest.cache["shap"] = make_plan(forest, schema.column_of_feature)
+        forest.cache["shap"] = make_plan(forest, schema)
     plan, gpu, n_rows = forest.cache["shap"], gpu_of(X), source.shape[0]
     home = choose_backend("portable") if gpu is None else choose_backend("cuda", input_gpu=gpu)
     shape = (n_rows, *[len(schema.columns)] * (1 + pairs), forest.n_outputs)
@@ -52,7 +52,7 @@ def explain(
 
 
 def _blocks(backend: Backend, plan: ShapPlan, source: Source, pairs: bool) -> Iterator[tuple[slice, Array]]:
-    """Rows, and their values: (rows, players, outputs), or (rows, players, players, outputs) for pairs."""
+    """Rows, and their values: (rows, columns, outputs), or (rows, columns, columns, outputs) for pairs."""
     trees, xp, source = plan.trees, backend.xp, dense(source)
     if not trees.n_players:
         return
@@ -67,10 +67,24 @@ def _blocks(backend: Backend, plan: ShapPlan, source: Source, pairs: bool) -> It
         features = as_float64(block.T)
         sums = xp.permute_dims(backend.shap_sums(trees, features, pairs), (3, 1, 2, 0))
         if not pairs:
-            yield rows, xp.astype(sums[:, 0, :, :], xp.float64) * unit
+            yield rows, xp.astype(_shared_out(backend, plan, sums[:, 0, :, :]), xp.float64) * unit
             continue
         # A pair's effect is shared between its two cells, and the diagonal has what is left of each value.
         both = sums[:, 1:, :, :] + xp.permute_dims(sums[:, 1:, :, :], (0, 2, 1, 3))
         own = 2 * sums[:, 0, :, :] - xp.sum(both, axis=1)
         diagonal = xp.eye(trees.n_players, dtype=xp.bool)[:, :, None]
-        yield rows, xp.astype(xp.where(diagonal, own[:, None, :, :], both), xp.float64) * (unit / 2)
+        both = xp.where(diagonal, own[:, None, :, :], both)
+        if plan.shared:
+            both = _shared_out(backend, plan, xp.permute_dims(_shared_out(backend, plan, both), (0, 2, 1, 3)))
+            both = (both + xp.permute_dims(both, (0, 2, 1, 3))) // 2  # as rounding spoils the symmetry
+        yield rows, xp.astype(both, xp.float64) * (unit / 2)
+
+
+def _shared_out(backend: Backend, plan: ShapPlan, credits: Array) -> Array:
+    """Along the second axis, a derived column's credit goes to those that it is made of, in equal parts."""
+    found = backend.xp.asarray(credits[:, : len(plan.columns), ...], copy=bool(plan.shared) or None)
+    for player, places in enumerate(plan.shared, len(plan.columns)):
+        part = credits[:, player, ...] // len(places)
+        for place in places.tolist():
+            found[:, place, ...] += part
+    return found

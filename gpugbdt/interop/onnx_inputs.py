@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..data import feature_table
+from ..data import feature_table, reading_of
 from ..data.schema import Column, Schema
 from ..model.forest import Forest
+from .onnx_derived import add_derived
 from .onnx_graph import ML, Graph
 
 # ONNX has no missing string. onnxruntime's Python interface spells None, NaN and pd.NA as the last three.
@@ -19,7 +20,8 @@ def check_missing_text(forest: Forest, schema: Schema, missing: str | None) -> N
     if missing is not None and not isinstance(missing, str):
         raise ValueError(f"missing must be the text that stands for a missing value, not {missing!r}.")
     spellings = set(_MISSING_TEXT[1:] if missing is None else [missing])
-    for number in np.unique(schema.column_of_feature[forest.feature[forest.feature >= 0]]).tolist():
+    used = np.unique(schema.column_of_feature[forest.feature[forest.feature >= 0]])
+    for number in sorted({origin for column in used for origin in schema.origins[column]}):
         levels = schema.columns[number].levels
         if levels is not None and (both := spellings.intersection(levels.tolist())):
             raise ValueError(
@@ -31,6 +33,9 @@ def check_missing_text(forest: Forest, schema: Schema, missing: str | None) -> N
 
 def add_features(graph: Graph, schema: Schema, dtype: np.dtype, missing: str | None) -> str:
     """Declare the inputs, with `dtype` for numbers. Returns the features, (rows, features)."""
+    if schema.derived:
+        operands, _, whole = reading_of(schema)
+        return add_derived(graph, whole, add_features(graph, operands, dtype, missing))
     columns, names = schema.columns, schema.names
     for name, column in zip(names, columns, strict=True):
         if column.anchors is not None:

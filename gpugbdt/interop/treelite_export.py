@@ -1,18 +1,19 @@
-"""A fitted model as a Treelite model, with one Treelite feature per input column."""
+"""A fitted model as a Treelite model, which takes the matrix of `treelite_matrix.py`."""
 
 from __future__ import annotations
 
 import json
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..data import levels_sent_left
-from ..data.schema import Column, Schema
+from ..data.schema import Schema
 from ..extras import require
 from ..losses.links import Link
 from ..model.forest import Forest, set_members
+from .treelite_matrix import are_codes, check_columns, matrix_names
 
 if TYPE_CHECKING:
     import treelite
@@ -27,7 +28,6 @@ _POSTPROCESSORS = {
 }
 _LEAF, _NUMERICAL_TEST, _CATEGORICAL_TEST = 0, 1, 2  # Treelite's TreeNodeType
 _BELOW, _AT_MOST, _AT_LEAST = 2, 3, 5  # and its Operator
-_MAX_CODE = 1 << 24  # float32 input holds every code up to here
 _MAX_LISTED = 1 << 28  # categories in all splits together, at four bytes each
 
 
@@ -45,11 +45,7 @@ def to_treelite(
             "A model imported with missing= or zero_as_missing cannot be exported to Treelite, which takes "
             "only NaN for missing. Use to_onnx."
         )
-    for name, column in zip(schema.names, schema.columns, strict=True):
-        if column.anchors is not None:
-            raise ValueError(
-                f"Column {name!r} cannot be exported to Treelite: float64 would merge its values."
-            )
+    check_columns(schema)
     if n_classes == 1:  # Treelite has no such task, so this is the sure second class of two
         forest = replace(forest, link=Link.IDENTITY, base=np.ones(1), value=np.zeros_like(forest.value))
     if n_classes > 2 or forest.link.coupled:
@@ -59,6 +55,8 @@ def to_treelite(
     forest = _outputs_in_turn(forest)
     if task != "kMultiClf" and forest.n_outputs > 1:
         forest = _base_in_leaves(forest)
+    if schema.derived:
+        forest = _guarded(forest)
     model, nodes = _empty_model(forest, schema, task), _node_fields(forest, schema)
     lists = _category_lists(forest, schema, nodes)
     _rewrite_extreme_tests(nodes, lists)
@@ -100,6 +98,24 @@ def _base_in_leaves(forest: Forest) -> Forest:
     return replace(forest, value=value, base=base)
 
 
+def _guarded(forest: Forest) -> Forest:
+    """With stumps that make every output NaN if the matrix's last column is missing.
+
+    Treelite's readers take a matrix that is too narrow without a word, and fill it up with missing values.
+    """
+    outputs = np.arange(0, forest.n_outputs, forest.width)
+    stump: dict[str, list[Any]] = {
+        "feature": [forest.n_features, -1, -1], "threshold": [0.5, 0.0, 0.0], "left": [1, -1, -1],
+        "missing_left": [True, False, False], "category_set": [-1] * 3, "cover": [1.0, 0.0, 1.0],
+        "gain": [0.0] * 3,
+    }  # fmt: skip
+    nodes: dict[str, Any] = {name: np.tile(values, len(outputs)) for name, values in stump.items()}
+    nodes["value"] = np.tile([[0.0], [np.nan], [0.0]], (len(outputs), forest.width))
+    starts = 3 * np.arange(len(outputs) + 1)
+    guards = replace(forest, starts=starts, output=outputs, sets=forest.sets[:0], **nodes)
+    return Forest.concatenate([forest, guards])
+
+
 def _rewrite_extreme_tests(nodes: dict[str, np.ndarray], lists: dict[int, np.ndarray]) -> None:
     """Spell the tests that Treelite's readers get wrong in a way that all get right.
 
@@ -127,15 +143,16 @@ def _empty_model(forest: Forest, schema: Schema, task: str) -> treelite.Model:
         name = "identity_multiclass" if name == "identity" else name
     else:
         n_classes, shape, ids = [1] * forest.n_outputs, (forest.width, 1), (along, across)
+    columns = matrix_names(schema)
     categories = {
         name: [v if isinstance(v, str | int | float) else str(v) for v in column.levels.tolist()]
         for name, column in zip(schema.names, schema.columns, strict=True)
-        if column.levels is not None and not _are_codes(column)
+        if column.levels is not None and not are_codes(column)
     }
     builder = builders.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
-        metadata=builders.Metadata(len(schema.columns), task, False, len(n_classes), n_classes, shape),
+        metadata=builders.Metadata(len(columns), task, False, len(n_classes), n_classes, shape),
         tree_annotation=builders.TreeAnnotation(forest.n_trees, *ids),
         postprocessor=builders.PostProcessorFunc(name, sigmoid_alpha=forest.link.log_odds or 1.0),
         base_scores=forest.base.tolist(),
@@ -148,15 +165,22 @@ def _empty_model(forest: Forest, schema: Schema, task: str) -> treelite.Model:
         builder.end_tree()
     model = builder.commit()
     model.get_header_accessor().set_field(
-        "attributes", json.dumps({"columns": schema.names, "categories": categories})
+        "attributes", json.dumps({"columns": columns, "categories": categories})
     )
     return model
 
 
 def _node_fields(forest: Forest, schema: Schema) -> dict[str, np.ndarray]:
     split, yes = forest.left >= 0, np.ones(len(forest.left), np.uint8)
-    column = schema.column_of_feature[forest.feature]
-    by_level = np.array([c.levels is not None for c in schema.columns])[column] | (forest.category_set >= 0)
+    inputs, further = (
+        schema.inputs.column_of_feature,
+        np.arange(len(schema.columns), len(matrix_names(schema))),
+    )
+    column, categories = (
+        np.r_[inputs, further][forest.feature],
+        [c.levels is not None for c in schema.columns],
+    )
+    by_level = np.isin(column, np.flatnonzero(categories)) | (forest.category_set >= 0)
     kind = np.where(split, np.where(by_level, _CATEGORICAL_TEST, _NUMERICAL_TEST), _LEAF)
     return {
         "node_type": kind.astype(np.int8),
@@ -178,7 +202,7 @@ def _node_fields(forest: Forest, schema: Schema) -> dict[str, np.ndarray]:
 def _category_lists(forest: Forest, schema: Schema, nodes: dict[str, np.ndarray]) -> dict[int, np.ndarray]:
     """Each categorical test's codes. Also sets, in `nodes`, where those codes and missing values go."""
     lists, total = {}, 0
-    codes = {j: c.levels for j, c in enumerate(schema.columns) if c.levels is not None and _are_codes(c)}
+    codes = {j: c.levels for j, c in enumerate(schema.columns) if c.levels is not None and are_codes(c)}
     for node in np.flatnonzero(nodes["node_type"] == _CATEGORICAL_TEST).tolist():
         column = int(nodes["split_index"][node])
         if schema.columns[column].levels is None:
@@ -196,14 +220,6 @@ def _category_lists(forest: Forest, schema: Schema, nodes: dict[str, np.ndarray]
                 "every split. Use to_onnx."
             )
     return lists
-
-
-def _are_codes(column: Column) -> bool:
-    """Whether the levels are whole numbers that Treelite takes as they are."""
-    levels = np.asarray(column.levels)
-    return levels.dtype.kind in "biuf" and bool(
-        ((levels >= 0) & (levels <= _MAX_CODE) & (levels == np.floor(levels))).all()
-    )
 
 
 def _list_fields(name: str, content: np.ndarray, lengths: np.ndarray) -> dict[str, np.ndarray]:

@@ -19,7 +19,7 @@ import numpy as np
 
 from .values import decode, encode
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MAGIC = b"\x89GPUGBDT"
 _HEADER = struct.Struct("<8sIQ")  # magic, format version, length of the JSON
 _CHECKSUM_BYTES = hashlib.sha256().digest_size

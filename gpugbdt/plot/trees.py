@@ -86,7 +86,7 @@ def _heights(left: np.ndarray, opened: np.ndarray) -> tuple[dict[int, float], in
 
 
 def _question(nodes: dict[str, np.ndarray], node: int) -> str:
-    name, categories = shown(nodes["feature"][node], 28), nodes["categories"][node]
+    name, categories = shown(nodes["feature"][node], 60), nodes["categories"][node]
     if categories is None:
         threshold = nodes["threshold"][node]
         test = (
@@ -96,7 +96,7 @@ def _question(nodes: dict[str, np.ndarray], node: int) -> str:
         )
     else:
         test = f"in {{{_listing(categories)}}}" + " or unseen" * nodes["unseen_left"][node]
-    return "\n".join([name, *textwrap.wrap(test, 30)])
+    return "\n".join([*textwrap.wrap(name, 30), *textwrap.wrap(test, 30)])
 
 
 def _listing(values: list[Any]) -> str:

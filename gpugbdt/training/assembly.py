@@ -17,7 +17,16 @@ _LEFT_QUEUED = 8  # later batches, which keep a GPU busy meanwhile
 
 
 class Assembler:
-    def __init__(self, edges: Edges, link: Link, base: np.ndarray, trees_per_round: int) -> None:
+    def __init__(
+        self,
+        edges: Edges,
+        link: Link,
+        base: np.ndarray,
+        trees_per_round: int,
+        features: np.ndarray | None = None,
+    ) -> None:
+        """`features` are those of the `edges` on which the trees grow, if that is not all."""
+        self.features = np.append(np.arange(len(edges.categorical)) if features is None else features, -1)
         self.edges, self.link, self.base, self.trees_per_round = edges, link, base, trees_per_round
         self._waiting: list[tuple[Grown | Callable[[], Grown], np.ndarray, np.ndarray | None]] = []
         self._parts: list[Forest] = []
@@ -70,7 +79,10 @@ class Assembler:
         units = np.concatenate([b.units for b in batches])[tree]
 
         split = left >= 0
-        feature, left_bins = np.where(split, joined("feature")[kept], -1), joined("left_bins")[kept]
+        feature, left_bins = (
+            self.features[np.where(split, joined("feature")[kept], -1)],
+            joined("left_bins")[kept],
+        )
         is_set = split & self.edges.categorical[feature]
         edge = np.where(split & ~is_set, self.edges.starts[feature] + joined("cut")[kept] - 1, 0)
         value = np.concatenate(

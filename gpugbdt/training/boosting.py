@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backends.growth import TreeParameters
 from ..backends.tables import Array, Bins
-from ..data import Source, blocks
+from ..data import Source, blocks, taken_bins
 from ..model.forest import Forest
 from .assembly import Assembler
 from .config import BoostingConfig
@@ -24,11 +24,12 @@ class Booster:
 
     def __init__(
         self, config: BoostingConfig, params: TreeParameters, bins: Bins, sets: Sequence[Objective],
-        sources: Sequence[Source], base: np.ndarray, copies: bool = False,
+        sources: Sequence[Source], base: np.ndarray, copies: bool = False, features: np.ndarray | None = None,
     ) -> None:  # fmt: skip
         """The training set is first. `sources` has each set's features, for trees from elsewhere to score.
 
         With `copies`, the outputs are copies of one model, and so share its random draws.
+        The trees grow on the given `features`, or else on all. `params` describes only those.
         """
         self.objective = objective = sets[0]
         self.backend, self.sources, self.copies, self.rounds = objective.backend, sources, copies, 0
@@ -49,9 +50,10 @@ class Booster:
         if self.fitter:
             params = replace(self.fitter.growth, gradients=search_channels(self.width))
         trees, numbers = len(base) // self.width, objective.numbering.numbers if params.sampled else None
-        self.grower = Grower(self.backend, bins, params, config.seed, trees, numbers)
+        own_bins = bins if features is None else taken_bins(self.backend, bins, features)
+        self.grower = Grower(self.backend, own_bins, params, config.seed, trees, numbers)
         self.batches = np.split(np.arange(trees), range(0, trees, self.grower.work.trees_at_once)[1:])
-        self.assembler = Assembler(bins.edges, loss.link, base, trees)
+        self.assembler = Assembler(bins.edges, loss.link, base, trees, features)
 
     def set_scores(self) -> list[Array]:
         """A view of each set's."""

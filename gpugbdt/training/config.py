@@ -16,7 +16,7 @@ from ..data.schema import Schema
 from ..losses.base import Loss
 from ..losses.links import Link
 from ..losses.names import LossConfig
-from .constraints import interaction_groups, monotone_directions
+from .constraints import derivable, interaction_groups, monotone_directions
 from .objective import Objective
 
 AUTOMATIC = ("learning_rate", "max_depth", "splitter", "subsample", "colsample_bynode")
@@ -36,6 +36,17 @@ class Candidate:
     reg_lambda_factor: float = 1.0  # these two multiply defaults that depend on the loss
     min_child_weight_factor: float = 1.0
     robust_rows: float = 0.0  # the least default size of a leaf under a robust loss
+    style: int = 0  # how derived columns are to be chosen for it, as an entry of `STYLES`; 0 for none
+    derived: tuple[int, ...] = ()  # once they are, their places among the schema's
+    # The rest are set only by a recipe, which leaves nothing to choose.
+    rounds: int = 0
+    weight: float = 0.0  # in the blend
+    reg_lambda: float | None = None
+    min_child_weight: float | None = None
+    min_samples_leaf: int = 1
+    target: int | None = None  # if each target has its own blend
+    clipped: bool = False  # whether it is trained on the `winsorised` target,
+    scaled: bool = False  # or on targets in `LikeUnits`
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +73,9 @@ class BoostingConfig:
     eval_metric: Any
     verbose: bool | None
     multi_strategy: str = "one_output_per_tree"
+    effort: str = "normal"
+    derived: tuple[int, ...] = ()  # the derived columns of a fit that is continued
+    recipe: tuple[Candidate, ...] = ()
     multiclass_hessian: str = "bound"
 
     def resolve(self, proposal: Candidate = Candidate()) -> Candidate:
@@ -73,6 +87,16 @@ class BoostingConfig:
     def leaf_width(self, n_scores: int) -> int:
         """How many values a leaf has."""
         return n_scores if self.multi_strategy == "vector_leaf" else 1
+
+    def features(self, candidate: Candidate, schema: Schema) -> np.ndarray:
+        """Those that the candidate's trees may split on."""
+        first, places = len(schema.columns), candidate.derived or self.derived
+        if not places:
+            return np.flatnonzero(schema.column_of_feature < first)
+        # A continued or repeated fit may have constraints that the earlier one had not.
+        keeps = derivable(schema, self.monotone_constraints, self.interaction_constraints)
+        derived = [first + place for place in places if keeps(schema.origins[first + place])]
+        return np.flatnonzero(np.isin(schema.column_of_feature, [*range(first), *derived]))
 
     def for_classes(self, params: TreeParameters, loss: Loss) -> TreeParameters:
         """Newton's steps as under `multiclass_hessian`. The softmax loss itself gives the bound."""
@@ -86,7 +110,8 @@ class BoostingConfig:
     def tree_parameters(
         self, candidate: Candidate, schema: Schema, objective: Objective, base: np.ndarray
     ) -> TreeParameters:
-        monotone, loss = monotone_directions(schema, self.monotone_constraints), objective.loss
+        features, loss = self.features(candidate, schema), objective.loss
+        monotone = monotone_directions(schema, self.monotone_constraints)[features]
         vector, newton = self.leaf_width(loss.n_scores) > 1, self.step == "newton"
         if monotone.any() and loss.link.coupled:
             raise ValueError(
@@ -105,7 +130,8 @@ class BoostingConfig:
             weight = 0.0
             if self.min_child_weight is None and min_rows == 1:
                 min_rows = max(math.ceil(candidate.robust_rows), 1)
-        weight = float(weight if self.min_child_weight is None else self.min_child_weight)
+        weight = _first_set(self.min_child_weight, candidate.min_child_weight, weight)
+        min_rows = min_rows if min_rows > 1 else candidate.min_samples_leaf
         if min_rows > 1 and unit_hessian and objective.weight is None and (objective.complete or not vector):
             weight, min_rows = max(weight, float(min_rows)), 1  # the hessians count the rows
         per_tree = max(1, int(self.colsample_bytree * len(monotone) + 1e-9))
@@ -114,7 +140,7 @@ class BoostingConfig:
             min_child_weight=weight,
             min_rows=min_rows,
             l1=float(self.reg_alpha),
-            l2=float(unit * candidate.reg_lambda_factor if self.reg_lambda is None else self.reg_lambda),
+            l2=_first_set(self.reg_lambda, candidate.reg_lambda, unit * candidate.reg_lambda_factor),
             category_l2=_CATEGORY_L2 * (unit or 1.0),
             min_gain=float(self.min_split_gain),
             learning_rate=float(candidate.learning_rate),
@@ -126,8 +152,12 @@ class BoostingConfig:
             features_per_node=max(1, int(candidate.colsample_bynode * per_tree + 1e-9)),
             random_cuts=candidate.splitter == "random",
             monotone=monotone,
-            interactions=interaction_groups(schema, self.interaction_constraints),
+            interactions=interaction_groups(schema, self.interaction_constraints)[features],
         )
+
+
+def _first_set(*values: float | None) -> float:
+    return next(float(value) for value in values if value is not None)
 
 
 def with_larger_hessians(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def monotone_directions(schema: Schema, given: Any, parameter: str = "monotone_c
                 "order. Give it one from the first fit on, with pandas.Categorical(..., ordered=True) or "
                 "polars.Enum."
             )
-    return by_column[schema.column_of_feature]
+    return np.pad(by_column, (0, len(schema.derived)))[schema.column_of_feature]
 
 
 def interaction_groups(schema: Schema, given: Any) -> np.ndarray:
@@ -40,7 +41,23 @@ def interaction_groups(schema: Schema, given: Any) -> np.ndarray:
     words = np.zeros((len(schema.columns), -(-len(groups) // 64)), np.uint64)
     for number, group in enumerate(groups):
         words[group, number // 64] |= np.uint64(1 << number % 64)
-    return words.view(np.int64)[schema.column_of_feature]
+    derived = [np.bitwise_and.reduce(words[list(o)]) for o in schema.origins[len(words) :]]
+    return np.vstack([words, *derived]).view(np.int64)[schema.column_of_feature]
+
+
+def derivable(schema: Schema, monotone: Any, interactions: Any) -> Callable[[Sequence[int]], bool]:
+    """Says whether a column that is made of some input columns keeps to the constraints."""
+    first = np.searchsorted(schema.column_of_feature, np.arange(len(schema.columns)))
+    directions, groups = (
+        monotone_directions(schema, monotone)[first],
+        interaction_groups(schema, interactions)[first],
+    )
+
+    def keeps(origins: Sequence[int]) -> bool:
+        together = not groups.size or np.bitwise_and.reduce(groups[list(origins)]).any()
+        return bool(together and not directions[list(origins)].any())
+
+    return keeps
 
 
 def made_monotone(grown: Grown, root: int, values: np.ndarray, monotone: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from ..backends.jobs import Job, completed
 from ..backends.protocol import Backend
 from ..collective.checkpoint import next_stage
 from ..model.forest import Forest
@@ -40,11 +41,17 @@ class Observer:
 
 def run(learner: Learner, rounds: int, observers: Sequence[Observer]) -> None:
     """Add rounds until there are `rounds`, or an observer says to stop."""
+    completed(running(learner, rounds, observers))
+
+
+def running(learner: Learner, rounds: int, observers: Sequence[Observer]) -> Job[None]:
+    """`run`, a round at a time."""
     observer = Checkpoints(learner, observers)
     stopped = observer.recover()
     while learner.rounds < rounds and not stopped:
         learner.add_round()
         stopped = observer.after_round(learner.rounds)
+        yield
 
 
 class Checkpoints(Observer):

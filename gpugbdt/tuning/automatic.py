@@ -6,9 +6,11 @@ from ..collective.reductions import total
 from ..training.metrics.names import listed
 from ..training.ranking import RankingObjective
 from .candidates import search_for, stopping_for
+from .derived.choosing import Chooser
 from .problem import Outcome, Problem
+from .repeating import repeat
 from .search import validate
-from .targets import each_target, in_like_units
+from .targets import LikeUnits, each_target
 
 _FEWEST_UNITS = 10  # rows or queries to validate on
 _UNVALIDATED_ROUNDS = 100
@@ -17,6 +19,8 @@ _UNVALIDATED_ROUNDS = 100
 def train(problem: Problem) -> Outcome:
     config, objective, loss = problem.config, problem.train, problem.train.loss
     patience = config.patience if problem.held_out else None
+    if config.recipe:
+        return repeat(problem)
     if config.rounds:
         return problem.boost(config.resolve(), config.rounds, patience)
     if loss.metric is not loss and config.eval_metric is None:
@@ -25,7 +29,10 @@ def train(problem: Problem) -> Outcome:
     watched = problem.watcher is not None
     search = search_for(config, objective.total_rows, loss.n_scores // problem.leaf_width, watched)
     if problem.held_out:
-        outcomes = [problem.boost(c, *stopping_for(config, c)[:2]) for c in search.candidates]
+        candidates = dict.fromkeys(map(Chooser(problem).settled, search.candidates))
+        outcomes = problem.side_by_side(
+            [problem.boosting(c, *stopping_for(config, c)[:2]) for c in candidates]
+        )
         better = max if problem.set_metrics[-1][-1].greater_is_better else min
         return better(outcomes, key=lambda outcome: outcome.best_score or 0.0)
     too_few = objective.total_rows < _FEWEST_UNITS
@@ -37,5 +44,10 @@ def train(problem: Problem) -> Outcome:
     # Callbacks and a user's functions expect all the targets together.
     together = watched or not loss.elementwise or any(map(callable, listed(config.eval_metric)))
     if problem.mixes_scales and not together:
-        return in_like_units(problem, search) if problem.leaf_width > 1 else each_target(problem, search)
+        if problem.leaf_width == 1:
+            return each_target(problem, lambda one, _: validate(one, search).outcome)
+        if LikeUnits.suit(problem):
+            found = validate((units := LikeUnits(problem)).scaled(), search)
+            best_score = problem.score(found.rows, found.score * units.scale)
+            return units.restored(found.outcome)._replace(best_score=best_score)
     return validate(problem, search).outcome

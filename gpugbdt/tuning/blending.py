@@ -17,19 +17,18 @@ from .cross_validation import Trial, cost
 _BLEND_STEPS = 4
 
 
-def blend_weights(trials: Sequence[Trial], metric: Metric) -> tuple[list[float], Array]:
-    """The best weights, in quarters that add up to 1, and the score that they give."""
+def blended(trials: Sequence[Trial], weights: Sequence[float]) -> Array:
+    return sum(weight * trial.score for weight, trial in zip(weights, trials, strict=True) if weight)
 
-    def blended(weights: list[float]) -> Array:
-        return sum(w * trial.score for w, trial in zip(weights, trials, strict=True) if w)
 
+def blend_weights(trials: Sequence[Trial], metric: Metric) -> list[float]:
+    """The best weights, in quarters that add up to 1."""
     grid = itertools.product(range(_BLEND_STEPS, -1, -1), repeat=len(trials))
     choices = [[q / _BLEND_STEPS for q in quarters] for quarters in grid if sum(quarters) == _BLEND_STEPS]
-    costs = [cost(metric, blended(weights)) for weights in choices]
+    costs = [cost(metric, blended(trials, weights)) for weights in choices]
     if min(costs) == math.inf:
         raise ValueError(f"The metric {metric.name!r} is not finite, so it cannot choose the rounds.")
-    weights = choices[costs.index(min(costs))]
-    return weights, blended(weights)
+    return choices[costs.index(min(costs))]
 
 
 def blend(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:

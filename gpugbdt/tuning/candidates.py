@@ -68,15 +68,23 @@ def search_for(
     if trees_per_round >= _MANY_TREES:
         faster = [replace(candidate, learning_rate=0.1) for candidate in search.candidates]
         search = search._replace(candidates=faster, used=min(search.used, 2))
+    if config.recipe:
+        return search._replace(candidates=list(config.recipe), refit=True)
+    search = search._replace(
+        candidates=[
+            replace(c, style=int(n > 0 and config.effort != "fast" and not config.rounds))
+            for n, c in enumerate(search.candidates)
+        ]
+    )
     proposals = [c for c in search.candidates if c.splitter == config.chosen.get("splitter")]
-    proposals = (proposals or search.candidates)[: 1 if watched else None]
+    proposals = (proposals or search.candidates)[: 1 if watched or config.effort == "fast" else None]
     candidates = [config.resolve(replace(c, robust_rows=min(c.robust_rows, n_rows / 10))) for c in proposals]
     return search._replace(candidates=list(dict.fromkeys(candidates)), refit=search.refit or watched)
 
 
 def stopping_for(config: BoostingConfig, candidate: Candidate) -> Stopping:
-    if config.rounds:
-        return Stopping(config.rounds, None)
+    if rounds := config.rounds or candidate.rounds:
+        return Stopping(rounds, None)
     rate = min(float(candidate.learning_rate), 0.2)
     return Stopping(
         min(math.ceil(_MOST_STEPS / rate), 20_000),

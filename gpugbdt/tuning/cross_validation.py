@@ -7,10 +7,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from ..backends.jobs import Job
 from ..backends.tables import Array
 from ..model.forest import Forest
 from ..training.boosting import Booster
-from ..training.loop import Observer, run
+from ..training.loop import Observer, running
 from ..training.metrics.measures import Metric, Pending
 from ..training.observers import Progress
 from .folds import Folds
@@ -42,12 +43,12 @@ def _as_cost(metric: Metric, value: float) -> float:
     return -value if metric.greater_is_better else value
 
 
-def cross_validate(
+def best_round(
     boosters: Sequence[Booster], folds: Folds, metric: Metric, stopping: Stopping, keep: bool, bar: Any
-) -> Trial:
+) -> Job[Trial]:
     """Boost the folds' models in step, and find the round where their pooled held-out score is best."""
     validation = _Validation(boosters, folds, metric, stopping)
-    run(InStep(boosters), stopping.most_rounds, [validation, Progress(bar)])
+    yield from running(InStep(boosters), stopping.most_rounds, [validation, Progress(bar)])
     best = validation.best
     return best._replace(forest=boosters[0].forest().rounds(0, best.rounds)) if keep else best
 

@@ -6,21 +6,22 @@ import copy
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..backends.growth import TreeParameters
+from ..backends.jobs import Job, completed
 from ..backends.protocol import Backend
 from ..backends.tables import Array
 from ..collective.caching import unlocked_property
-from ..collective.reductions import exact_sum
-from ..data import Prepared, Units, with_units
+from ..collective.reductions import exact_sum, is_spread
+from ..data import Deriver, Prepared, Units
 from ..losses.regression import SquaredError
 from ..model.forest import Forest
 from ..training.boosting import Booster
 from ..training.config import AUTOMATIC, BoostingConfig, Candidate
-from ..training.loop import run
+from ..training.loop import running
 from ..training.metrics.direction import is_greater_better
 from ..training.metrics.measures import Metric, losses, relative_loss
 from ..training.metrics.names import check_metric_names, listed, make_metrics
@@ -29,6 +30,8 @@ from ..training.observers import Callback, Evaluation, History, Progress, progre
 from ..training.ranking import RankingObjective
 from .folds import Folds, Split
 
+T = TypeVar("T")
+_SIDE_BY_SIDE_CELLS = 1 << 25
 Member = dict[str, Any]  # one model of a blend, as in `settings_`
 
 
@@ -50,8 +53,19 @@ class Problem:
         earlier: Outcome | None = None, watcher: Watcher | None = None,
     ) -> None:  # fmt: skip
         """`splits` are those of the `cv` parameter, and `earlier` is a fit to continue."""
-        self.config, self.backend, self.data = config, backend, data
+        self.config, self.backend, self.deriver = config, backend, Deriver(backend, data)
         self.splits, self.earlier, self.watcher = splits, earlier, watcher
+        self._changes: dict[str, Array] = {}
+        self._pose()
+
+    @property
+    def data(self) -> Prepared:
+        """With all the columns that have been derived so far, by this problem or by one made from it."""
+        data = self.deriver.data
+        return data._replace(sets=[data.sets[0]._replace(**self._changes)]) if self._changes else data
+
+    def _pose(self) -> None:
+        config, backend, data = self.config, self.backend, self.data
         rows = data.sets[0]
         columns = rows.target.shape[0]
         plain = Objective(backend, SquaredError([0.0] * columns), rows.target, rows.weight, rows.offset)
@@ -89,21 +103,27 @@ class Problem:
 
     def with_units(self) -> Problem:
         """This problem, once it has looked for related rows."""
-        problem = copy.copy(self)
-        problem.data = self.data if self.splits else with_units(self.backend, self.data)
-        return problem
+        if not self.splits:
+            self.deriver.find_units()
+        return self
 
     def with_rows(self, config: BoostingConfig | None = None, **changes: Array) -> Problem:
         """A problem on the same features, with other fields of their `Rows` and perhaps another `config`."""
-        data = self.data._replace(sets=[self.data.sets[0]._replace(**changes)])
-        return Problem(config or self.config, self.backend, data, self.splits)
+        problem = self._further(config)
+        problem._changes = self._changes | changes
+        problem._pose()
+        return problem
 
     def with_objectives(self, objectives: list[Objective], config: BoostingConfig | None = None) -> Problem:
         """A further stage on the same rows: another loss for the training set, and any evaluation sets."""
+        problem = self._further(config)
+        problem._bind(objectives)
+        return problem
+
+    def _further(self, config: BoostingConfig | None) -> Problem:
         problem = copy.copy(self)
         problem.config, problem.earlier, problem.watcher = config or self.config, None, None
         vars(problem).pop("loss_scales", None)
-        problem._bind(objectives)
         return problem
 
     @property
@@ -157,15 +177,20 @@ class Problem:
         chosen = {name: getattr(candidate, name) for name in AUTOMATIC}
         penalties = {"reg_lambda": params.l2, "min_child_weight": params.min_child_weight}
         penalties |= {"min_samples_leaf": params.min_rows} if params.counted else {}
-        return {"weight": weight, "n_estimators": forest.n_rounds} | chosen | penalties
+        derived = {"derived": candidate.derived or self.config.derived}
+        return {"weight": weight, "n_estimators": forest.n_rounds} | chosen | penalties | derived
 
-    def booster(self, candidate: Candidate, sets: list[Objective], copies: int = 1) -> Booster:
+    def booster(
+        self, candidate: Candidate, sets: list[Objective], copies: int = 1, base: np.ndarray | None = None
+    ) -> Booster:
         """For the training rows, perhaps under other weights or targets, and any evaluation sets."""
         config = replace(self.config, multi_strategy="one_output_per_tree") if copies > 1 else self.config
-        sources, base = [rows.source for rows in self.data.sets[: len(sets)]], np.tile(self.base, copies)
-        return Booster(
-            config, self.tree_parameters(candidate), self.data.bins, sets, sources, base, copies > 1
+        sources, base = (
+            [rows.source for rows in self.data.sets[: len(sets)]],
+            np.tile(self.base if base is None else base, copies),
         )
+        params, features = self.tree_parameters(candidate), config.features(candidate, self.data.schema)
+        return Booster(config, params, self.data.bins, sets, sources, base, copies > 1, features)
 
     def fold_boosters(self, candidate: Candidate, folds: Folds) -> list[Booster]:
         """Where a round is one Newton tree, the folds grow theirs in the same calls, to the same bits."""
@@ -175,8 +200,23 @@ class Problem:
             return [self.booster(candidate, [folds.side_by_side()], folds.used)]
         return [self.booster(candidate, [folds.training(fold)]) for fold in range(folds.used)]
 
+    def side_by_side(self, jobs: list[Job[T]], copies: int = 1) -> list[T]:
+        """The results of jobs that each boost so many `copies`. A large table fills a device with one job."""
+        cells = copies * self.train.total_rows * len(self.data.schema.column_of_feature)
+        if (
+            cells > _SIDE_BY_SIDE_CELLS
+            or len(jobs) < 2
+            or is_spread(self.backend)
+            or self.backend.comm.checkpoint
+        ):
+            return list(map(completed, jobs))
+        return self.backend.side_by_side(jobs)
+
     def boost(self, candidate: Candidate, rounds: int, patience: int | None = None) -> Outcome:
         """One model on all training rows, after any earlier trees. With `patience`, it ends at its best."""
+        return completed(self.boosting(candidate, rounds, patience))
+
+    def boosting(self, candidate: Candidate, rounds: int, patience: int | None = None) -> Job[Outcome]:
         booster, earlier, watcher = (
             self.booster(candidate, [self.train, *self.held_out]),
             self.earlier,
@@ -196,5 +236,5 @@ class Problem:
             self.backend, watcher and (lambda number: watcher(number, evaluation.history, outcome))
         )
         with progress_bar(rounds - booster.rounds, self.config.verbose) as bar:
-            run(booster, rounds, [evaluation, Progress(bar, booster.rounds), callback])
+            yield from running(booster, rounds, [evaluation, Progress(bar, booster.rounds), callback])
         return outcome()

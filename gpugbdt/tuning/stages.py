@@ -30,6 +30,8 @@ def for_spread(config: BoostingConfig) -> BoostingConfig:
         step="newton",
         monotone_constraints=None,
         eval_metric=None,
+        effort="fast",
+        recipe=(),
     )
 
 

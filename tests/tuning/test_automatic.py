@@ -56,12 +56,15 @@ def test_few_rows_give_a_model(n_rows):
 
 
 def test_the_settings_reproduce_the_model(tmp_path):
-    model = GBDTRegressor().fit(X, Y)
+    rising = {0: 1, 1: 1, 2: 1, 3: 1, 5: 1}  # which leaves nothing to derive columns from
+    model = GBDTRegressor(monotone_constraints=rising).fit(X, Y)
     model.save(tmp_path / "model")
     members = load(tmp_path / "model").settings_
     assert len(members) > 1
     assert sum(member["n_estimators"] for member in members) == model.n_estimators_
-    parts = [member.pop("weight") * GBDTRegressor(**member).fit(X, Y).predict(X) for member in members]
+    parts = [
+        member.pop("weight") * clone(model).set_params(**member).fit(X, Y).predict(X) for member in members
+    ]
     np.testing.assert_allclose(model.predict(X), sum(parts), atol=1e-12)
 
 

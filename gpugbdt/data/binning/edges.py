@@ -110,6 +110,10 @@ def _fetch(backend: Backend, values: Array, index: np.ndarray) -> np.ndarray:
 EdgeChunk = tuple[np.ndarray, FeatureEdges]  # some features, and their edges
 
 
+def as_chunk(features: np.ndarray, edges: Edges) -> EdgeChunk:
+    return features, FeatureEdges(np.diff(edges.starts), edges.upper, edges.only, edges.typical)
+
+
 def is_sampled(n_rows: int) -> bool:
     return n_rows > SAMPLE_ROWS
 

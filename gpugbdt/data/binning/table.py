@@ -18,7 +18,7 @@ from .dense import DenseBinner
 from .edges import code_edges, join_edges
 from .sparse import SparseBinner
 
-_CELLS_PER_STORED = 10  # a sparse table with fewer is quicker, and hardly larger, as dense bins
+CELLS_PER_STORED = 10  # a sparse table with fewer is quicker, and hardly larger, as dense bins
 
 
 def bin_table(
@@ -46,7 +46,7 @@ def _is_sparse(source: Source) -> bool:
         stored = source.stored
     else:
         stored = source.matrix.nnz if isinstance(source, SparseSource) else None
-    return stored is not None and total_rows(source) * source.shape[1] > _CELLS_PER_STORED * stored
+    return stored is not None and total_rows(source) * source.shape[1] > CELLS_PER_STORED * stored
 
 
 def _bin_training_rows(binner: DenseBinner | SparseBinner, train: Source, n_levels: np.ndarray) -> Edges:

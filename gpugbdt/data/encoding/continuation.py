@@ -30,7 +30,7 @@ def with_new_levels(earlier: Column, sketch: Vector, what: str) -> np.ndarray:
     return learn_levels(distinct_values(from_objects(both, what)))
 
 
-def _earlier_codes(earlier: Column, column: Column) -> np.ndarray:
+def earlier_codes(earlier: Column, column: Column) -> np.ndarray:
     """For each row of the column's `feature_table`, that of the earlier column's."""
     assert earlier.levels is not None and column.levels is not None
     code, count = level_index(earlier).code, len(earlier.levels)
@@ -43,7 +43,7 @@ def carried_over(earlier: Column, column: Column, statistics: np.ndarray) -> np.
     A level's means are those of the earlier and the new rows together. They serve only prediction: some of
     the new rows may have been among the earlier ones, and would read their own targets from them.
     """
-    before = feature_table(earlier)[_earlier_codes(earlier, column)]
+    before = feature_table(earlier)[earlier_codes(earlier, column)]
     if earlier.statistics is None:
         return np.hstack([statistics, before])
     count = statistics.shape[1] - 1
@@ -58,6 +58,7 @@ def recoded(forest: Forest, earlier: Schema, schema: Schema) -> Forest:
     """The earlier trees on the features of the continued fit. They send new levels the way of unseen ones."""
     if schema is earlier:
         return forest
+    schema = replace(schema, derived=earlier.derived)
     # A column gains features only in front of those that it had.
     last = np.searchsorted(schema.column_of_feature, earlier.column_of_feature, side="right")
     last_before = np.searchsorted(earlier.column_of_feature, earlier.column_of_feature, side="right")
@@ -72,7 +73,7 @@ def recoded(forest: Forest, earlier: Schema, schema: Schema) -> Forest:
     for feature in np.unique(forest.feature[nodes]).tolist():
         number, own = earlier.column_of_feature[feature], np.flatnonzero(forest.feature[nodes] == feature)
         old, new, place = earlier.columns[number], schema.columns[number], feature - last_before[feature]
-        codes, old_codes = feature_table(new)[:, place], feature_table(old)[_earlier_codes(old, new), place]
+        codes, old_codes = feature_table(new)[:, place], feature_table(old)[earlier_codes(old, new), place]
         coded = ~np.isnan(codes)
         source = np.nan_to_num(old_codes[coded], nan=MAX_BINS).astype(np.int64)
         members[own[:, None], codes[coded].astype(np.int64)] = before[own[:, None], source]

@@ -21,7 +21,7 @@ from .features import looked_up, row_codes, table_source, usable
 from .interactions import interacts, level_sets
 from .matching import find_columns
 from .outcomes import MAX_OUTPUTS, Outcomes
-from .target_encoding import FOLDS, hashed_folds, target_statistics
+from .target_encoding import FOLDS, hashed_folds, target_statistics, training_table
 
 # Trees split on sets of levels while there are few, or each has much evidence. Otherwise such splits overfit.
 FEW_LEVELS = 32
@@ -91,19 +91,17 @@ class Encoder:
             numbers = list(alike)
             sizes = [len(columns[n].levels) for n in numbers]  # type: ignore[arg-type]
             found = target_statistics(self.outcomes, summaries, [entries[n] for n in numbers], sizes)
-            for number, (whole, by_fold, elsewhere, counts) in zip(numbers, found, strict=True):
-                self._counts[number], n_means = counts, by_fold.shape[2]
+            for number, own in zip(numbers, found, strict=True):
+                self._counts[number], whole = own.counts, own.whole
                 if number in self.earlier:
                     whole = carried_over(self.earlier[number], columns[number], whole)
                 elif number in self.sets:
                     whole = np.hstack([whole, self.sets[number]])
-                n_sets = whole.shape[1] - n_means - 1
+                n_sets = whole.shape[1] - own.whole.shape[1]
                 columns[number] = replace(
                     columns[number], statistics=whole, n_sets=n_sets, summaries=summaries, spare_code=False
                 )
-                table = np.repeat(whole[:, None, :], FOLDS, axis=1)
-                table[..., :n_means] = by_fold
-                table[~elsewhere] = whole[-1]  # such a row looks as one of an unseen level will
+                table = training_table(own, whole)
                 # The source of several batches outlasts this call, and should hold no memory on the device.
                 entry = entries[number] if self.rows.batches.single else backend.to_host(entries[number])
                 cross_fitted[number] = table.reshape(-1, whole.shape[1]).T.copy(), entry

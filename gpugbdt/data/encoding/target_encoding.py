@@ -49,6 +49,14 @@ class Statistics(NamedTuple):
     counts: np.ndarray  # (levels,)
 
 
+def training_table(found: Statistics, whole: np.ndarray) -> np.ndarray:
+    """The training rows' features, (levels + 2, FOLDS, features). `whole` has those for prediction."""
+    table = np.repeat(whole[:, None, :], FOLDS, axis=1)
+    table[..., : found.by_fold.shape[2]] = found.by_fold
+    table[~found.elsewhere] = whole[-1]  # such a row looks as one of an unseen level will
+    return table
+
+
 def hashed_folds(backend: Backend, keys: Array) -> Array:
     """Rows with the same integer key share a fold."""
     return backend.xp.astype(backend.elementwise(mix.program, _FOLD_KEY, keys)[0] % FOLDS, backend.xp.int32)

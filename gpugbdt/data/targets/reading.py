@@ -11,6 +11,7 @@ from ...backends.tables import Array
 from ..containers.vectors import Vector
 from .labels import check_unseen_labels, read_labels, read_queries
 from .numbers import check_not_all_missing, checked_numbers
+from .times import Times, checked_times
 from .weights import class_factors, positive_rows, read_weights, scaled_weights, weigh_classes
 
 
@@ -24,6 +25,7 @@ class Targets(NamedTuple):
     kept: Array | None
     classes: np.ndarray | None
     class_factors: np.ndarray | None
+    times: Times | None = None
 
 
 class Labelling(NamedTuple):
@@ -35,13 +37,23 @@ class Labelling(NamedTuple):
 
 
 def read_targets(
-    backend: Backend, columns: dict[str, list[Vector]], labelling: Labelling | None, train: Targets | None
-) -> Targets:
-    """`train` is None for the training set. Each of `columns` is dropped once it is converted."""
+    backend: Backend, columns: dict[str, list[Vector]], labelling: Labelling | None, train: Targets | None,
+    censored: bool = False,
+) -> Targets:  # fmt: skip
+    """`train` is None for the training set. Each of `columns` is dropped once it is converted.
+
+    For `censored` times, the target is 1 for an event, until the caller has the rows' log-rank scores.
+    """
     classes, factors = (train.classes, train.class_factors) if train else (None, None)
     weight = read_weights(backend, columns.pop("sample_weight", None))
     weight, kept = positive_rows(backend, weight, None, "sample_weight")
-    if labelling:
+    times = None
+    if censored:
+        times = checked_times(backend, columns.pop("y"), kept, "An eval_set's y" if train else "y")
+        if train and train.times and times.in_days != train.times.in_days:
+            raise ValueError("y and each eval_set's y must all hold numbers, or all hold durations.")
+        target = backend.xp.astype(times.event, backend.xp.float64)[None, :]
+    elif labelling:
         classes = classes if train else labelling.classes
         target, classes = read_labels(backend, columns.pop("y"), kept, classes, labelling.text)
         has_unseen = check_unseen_labels(backend, target, training=not train)
@@ -61,4 +73,4 @@ def read_targets(
         raise ValueError(f"An eval_set's y has {target.shape[0]} columns, but y has {train.target.shape[0]}.")
     if train and offset is None and train.offset is not None:
         raise ValueError("The training rows have an offset, so each eval_set needs one too.")
-    return Targets(target, weight, offset, query, kept, classes, factors)
+    return Targets(target, weight, offset, query, kept, classes, factors, times)

@@ -1,0 +1,1 @@
+"""Chooses derived columns from the residuals of a quick pilot fit."""
