@@ -187,9 +187,8 @@ def _read_set(backend: Backend, batches: Batches, options: DataOptions, train: T
     targets = read_targets(backend, scan.columns, labelling, train, options.aim.censored)
     rows = KeptRows(backend, batches, scan, targets.kept)
     if targets.times:
-        targets = targets._replace(
-            target=log_rank_scores(backend, rows.placement, targets.times, targets.weight)
-        )
+        scores = log_rank_scores(backend, rows.placement, targets.times, targets.weight, targets.offset)
+        targets = targets._replace(target=scores)
     if not train and "groups" in scan.columns:
         return _Set(rows, targets, read_groups(backend, scan.columns["groups"], targets.kept))
     return _Set(rows, targets, None if targets.query is None else Units())  # queries stay whole anyway

@@ -14,7 +14,7 @@ from gpugbdt.training.boosting import Booster
 from gpugbdt.tuning import candidates
 from gpugbdt.tuning.derived import residuals
 from tests.data.derived.common import recipe, shops
-from tests.helpers import assert_same_forest, make_table
+from tests.helpers import assert_same_forest
 from tests.shards import fit_on_shards
 
 QUICK = {"learning_rate": 0.3, "device": "cpu"}

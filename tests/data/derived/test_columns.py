@@ -1,5 +1,6 @@
 """Derived columns are what their names say, on every device and through every way in and out."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -16,8 +17,8 @@ import gpugbdt
 from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor
 from gpugbdt.backends.devices import choose_backend
 from gpugbdt.data import Deriver, read_features, reading_of
-from gpugbdt.data.sources import ALL
 from gpugbdt.data.schema import Column, Derived, Schema
+from gpugbdt.data.sources import ALL
 from gpugbdt.model import file
 from tests.data.common import prepared
 from tests.data.derived.common import DERIVED, new_rows, recipe, shops, with_all_kinds
@@ -109,7 +110,7 @@ def test_arrays_on_a_gpu_take_the_shortcut(cupy):
 
 def test_batches_shards_and_evaluation_sets_give_the_same_model(model):
     cuts = [0, 1, 300, 800]
-    batches = Dataset.from_batches(lambda: ((X[a:b], Y[a:b]) for a, b in zip(cuts, cuts[1:], strict=False)))
+    batches = Dataset.from_batches(lambda: ((X[a:b], Y[a:b]) for a, b in itertools.pairwise(cuts)))
     for other in (with_all_kinds().fit(batches), *fit_on_shards(with_all_kinds(), "cpu", [0, 1, 0], X, Y)):
         assert_same_forest(other, model)
         assert_array_equal(other.to_matrix(NEW), model.to_matrix(NEW))
