@@ -105,13 +105,18 @@ def queue_exact_sum(backend: Backend, values: Array) -> Callable[[], Fraction | 
 def _joined(peak: float, high: int, low: int) -> Fraction | float:
     if not math.isfinite(peak):
         return peak
-    return Fraction((high << 30) + low, 1 << 30) / _scale_for(math.frexp(peak)[1])
+    numerator, denominator = limb_scale(peak).as_integer_ratio()
+    return Fraction(((high << 30) + low) * denominator, numerator << 30)
+
+
+def limb_scale(peak: float) -> float:
+    """`wide_scale`. Interpreting the formula takes about as long as a small round of boosting."""
+    return _scale_for(math.frexp(peak)[1])
 
 
 @functools.cache
-def _scale_for(exponent: int) -> Fraction:
-    """Interpreting the formula takes longer than a small round of boosting on a GPU."""
-    return Fraction(float(wide_scale(math.ldexp(0.5, exponent))))
+def _scale_for(exponent: int) -> float:
+    return float(wide_scale(math.ldexp(0.5, exponent)))
 
 
 def weighted_mean(backend: Backend, values: Array, weight: Array | None) -> float:

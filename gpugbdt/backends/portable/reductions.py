@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ...collective.reductions import limb_scale
 from ...formulas.maths import exp
-from ...formulas.quantise import limbs, wide_scale
+from ...formulas.quantise import limbs
 from ...formulas.ranking import pair_lambda
 from ..protocol import Backend
 from ..tables import Array, LimbSums, Queries
@@ -68,5 +69,5 @@ def limb_sums(backend: Backend, values: Array, least_peak: float) -> LimbSums:
     xp, peak = backend.xp, max(backend.largest_magnitude(values), least_peak)
     if not math.isfinite(peak):
         return LimbSums(float(xp.sum(values[~xp.isfinite(values)])), 0, 0)
-    high, low = backend.elementwise(limbs.program, values, float(wide_scale(peak)))
+    high, low = backend.elementwise(limbs.program, values, limb_scale(peak))
     return LimbSums(peak, int(xp.sum(high)), int(xp.sum(low)))
