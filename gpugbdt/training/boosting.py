@@ -43,6 +43,7 @@ class Booster:
             step = "newton"  # on a parabola, Newton's step is the line search's
         elif loss.piecewise_linear and step == "newton":
             step = "leaf"  # there is no curvature to use
+        params = config.for_classes(params, loss)
         self.plain, self.width = step != "newton", config.leaf_width(len(base))
         self.fitter = (
             LeafFitter(objective, params, step, self.width) if self.plain or self.width > 1 else None
