@@ -99,6 +99,9 @@ def _own_share(backend, data, owners):
         }
         if whole.query is not None:
             own["query"] = backend.asarray(np.unique(whole.query[rows], return_inverse=True)[1])
+        if whole.times:
+            lower, upper = (backend.asarray(bound[rows]) for bound in whole.times[:2])
+            own["times"] = whole.times._replace(lower=lower, upper=upper)
         if (units := whole.units) and units.of_row is not None:
             own["units"] = units._replace(
                 of_row=backend.asarray(units.of_row[rows]), folds=backend.asarray(units.folds[rows])

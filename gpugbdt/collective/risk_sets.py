@@ -27,8 +27,8 @@ def event_times(backend: Backend, placement: Placement | None, time: Array, even
     xp, own = backend.xp, time[event]
     if (stride := -(-n_events // MOST_TIMES)) <= 1:
         return np.sort(merged(backend, backend.to_host(own), np.concatenate))
-    extremes = [float(xp.min(own)), float(xp.max(own))] if own.shape[0] else []
-    extremes = merged(backend, np.array(extremes), np.concatenate)
+    ends = np.array([float(xp.min(own)), float(xp.max(own))] if own.shape[0] else [])
+    extremes = merged(backend, ends, np.concatenate)
     sample = merged(backend, backend.to_host(time[event & (rank % stride == 0)]), np.concatenate)
     return np.sort(np.r_[extremes.min(), sample, extremes.max()])
 
@@ -61,7 +61,7 @@ class RiskSets(NamedTuple):
         while largest := peak_of(backend, risk):
             scale = fixed_point_scale(self.n_rows, math.frexp(largest)[1])
             sums = np.cumsum(fixed_point_sums(backend, risk, scale, slot, count)[::-1])[::-1]
-            end = np.count_nonzero(sums >= _LEAST_SUM)
+            end = int(np.count_nonzero(sums >= _LEAST_SUM))
             at_risk[first:end], first = sums[first:end] / scale, end
             if not events[end:].any():
                 break

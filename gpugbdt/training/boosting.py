@@ -34,7 +34,7 @@ class Booster:
         self.objective = objective = sets[0]
         self.backend, self.sources, self.copies, self.rounds = objective.backend, sources, copies, 0
         xp, loss, step = self.backend.xp, objective.loss, config.step
-        self.score = xp.empty((len(base), bins.n_rows), dtype=xp.float64)
+        self.score = xp.zeros((len(base), bins.n_rows), dtype=xp.float64)
         ends = np.cumsum([one.n_rows for one in sets]).tolist()
         self._spans = [slice(end - one.n_rows, end) for one, end in zip(sets, ends, strict=True)]
         for one, own in zip(sets, self.set_scores(), strict=True):

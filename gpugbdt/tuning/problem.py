@@ -28,6 +28,7 @@ from ..training.metrics.names import check_metric_names, listed, make_metrics
 from ..training.objective import Objective, check_offset
 from ..training.observers import Callback, Evaluation, History, Progress, progress_bar
 from ..training.ranking import RankingObjective
+from ..training.survival import survival_objectives
 from .folds import Folds, Split
 
 T = TypeVar("T")
@@ -72,13 +73,14 @@ class Problem:
         spreads = functools.cache(plain.spreads)
         self._named = functools.partial(config.loss.named, columns=columns, spreads=spreads)
         loss = config.loss.build(columns, 0 if data.classes is None else len(data.classes), spreads)
-        objectives = [
-            RankingObjective.of(backend, loss, one, config.loss.top_k)
-            if loss.pairwise
-            else Objective(backend, loss, one.target, one.weight, one.offset, one.placement)
-            for one in data.sets
-        ]
-        self._bind(objectives)
+        if loss.censored:
+            self._bind(survival_objectives(backend, loss, data.sets))
+        elif loss.pairwise:
+            self._bind([RankingObjective.of(backend, loss, one, config.loss.top_k) for one in data.sets])
+        else:
+            self._bind(
+                [Objective(backend, loss, s.target, s.weight, s.offset, s.placement) for s in data.sets]
+            )
 
     def _bind(self, objectives: list[Objective]) -> None:
         """Check the sets' objectives, the training set's first, and find the first scores and the metrics."""
@@ -196,7 +198,7 @@ class Problem:
         """Where a round is one Newton tree, the folds grow theirs in the same calls, to the same bits."""
         loss = self.train.loss
         newton = self.config.step == "newton" and loss.elementwise and not loss.piecewise_linear
-        if folds.used > 1 and loss.n_scores == 1 and newton:
+        if folds.used > 1 and loss.n_scores == 1 and newton and loss.separable:
             return [self.booster(candidate, [folds.side_by_side()], folds.used)]
         return [self.booster(candidate, [folds.training(fold)]) for fold in range(folds.used)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,8 @@ def read_bounds(y: Any, n_rows: int) -> list[Vector]:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     y = computed(y)
-    if is_series(y) or isinstance(y, list | tuple) or (getattr(y, "ndim", 2) < 2 and not y.dtype.names):
+    listed = isinstance(y, list | tuple) and not (y and isinstance(y[0], Mapping))
+    if listed or is_series(y) or (getattr(y, "ndim", 2) < 2 and not y.dtype.names):
         raise ValueError(f"{_FORMS}; but its columns have no names.")
     table = open_table(y, "y")
     (first, second), bounds = _places(table, isinstance(y, np.ndarray))
@@ -62,7 +64,7 @@ def read_bounds(y: Any, n_rows: int) -> list[Vector]:
     upper = _amounts(b, f"y's {table.describe(second)}")
     if not bounds:
         event = _events(a, f"y's {table.describe(first)}")
-        lower, upper = upper, np.where(event == 1, upper, event + np.inf)
+        lower, upper = upper, np.where(event == 1, upper, np.where(event == 0, np.inf, np.nan))
     else:
         lower = _amounts(a, f"y's {table.describe(first)}")
         if "duration" in (a.kind, b.kind):  # which cannot be infinite, so a missing one is an open end
@@ -125,7 +127,7 @@ def checked_times(backend: Backend, columns: list[Vector], kept: Array | None, n
         "a missing time, event or bound (an open end is infinite)": xp.isnan(lower) | xp.isnan(upper),
         "a negative time": (lower < 0) | (upper < 0),
         "an infinite time or lower bound (a censored row's is when it was last seen)": lower == np.inf,
-        f"a time above the limit of {MAX_TARGET:g}": times.points(xp) > MAX_TARGET,
+        f"a time above the limit of {MAX_TARGET:g}": xp.where(times.event, upper, lower) > MAX_TARGET,
         "a lower bound above the upper": lower > upper,
     }
     for fault, wrong in faults.items():

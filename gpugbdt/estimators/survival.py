@@ -1,0 +1,134 @@
+"""The estimator of censored times to an event."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from ..backends.devices import choose_backend
+from ..backends.protocol import Backend
+from ..backends.tables import Array
+from ..data import Prepared, computed, off_gpu, read_moments, read_times
+from ..distributed import by_partition
+from ..docstrings import documented, documented_class
+from ..losses.errors import ERRORS
+from ..losses.names import LossConfig
+from ..losses.survival import AFT, Cox
+from ..model.curves import Curves
+from ..training.config import BoostingConfig
+from ..training.metrics.concordance import Concordance
+from ..tuning.problem import Outcome, Problem
+from ..tuning.survival import pilot_scale, train_survival
+from .base import raw_scores
+from .boosted import BoostedTrees
+from .parameters import Range
+
+if TYPE_CHECKING:
+    import onnx
+    from numpy.typing import DTypeLike
+
+_SCALE = Range(Real, 0, above_low=True, optional=True)
+
+
+@documented_class
+@dataclass(eq=False, repr=False, kw_only=True)
+class GBDTSurvival(BoostedTrees):
+    """Gradient-boosted trees for the time to an event, which may be censored. See docs/survival.md."""
+
+    loss: str = "cox"
+    distribution: str = "normal"
+    scale: float | None = None
+
+    @property
+    def _always_validates(self) -> bool:  # type: ignore[override]
+        """A `cv` holds rows out for the curves, even if the rounds are given."""
+        return self.cv is not None
+
+    def _config(self, continuing: bool) -> BoostingConfig:
+        for name, known in (("loss", ("cox", "aft")), ("distribution", tuple(ERRORS))):
+            if (value := getattr(self, name)) not in known:
+                raise ValueError(f"{name} must be one of {', '.join(map(repr, known))}, not {value!r}.")
+        if not _SCALE.holds(self.scale):
+            raise ValueError(f"scale must be {_SCALE}, not {self.scale!r}.")
+        loss = Cox() if self.loss == "cox" else AFT(ERRORS[self.distribution], float(self.scale or 1.0))
+        return replace(super()._config(continuing), loss=LossConfig(loss=loss))
+
+    def _problem(self, config: BoostingConfig, backend: Backend, data: Prepared, *more: Any) -> Problem:
+        if self.loss == "aft" and self.scale is None:
+            pilot = super()._problem(replace(config, eval_metric=None), backend, data).with_units()
+            loss = AFT(ERRORS[self.distribution], pilot_scale(pilot))
+            config, data = replace(config, loss=LossConfig(loss=loss)), pilot.data
+        return super()._problem(config, backend, data, *more)
+
+    def _train(self, problem: Problem) -> tuple[Outcome, dict[str, Any]]:
+        outcome, curves, scale = train_survival(problem, self.scale is None)
+        times = problem.data.sets[0].times
+        unit = "days" if times and times.in_days else None
+        return outcome, {"baseline_": curves._asdict(), "scale_": scale, "time_unit_": unit}
+
+    @property
+    def _curves(self) -> Curves:
+        self._check_fitted()
+        if not hasattr(self, "baseline_"):
+            raise ValueError("Curves are calibrated when a fit ends, and this model is from a callback.")
+        return Curves(**self.baseline_)
+
+    @documented("array of shape (rows,)", "The higher, the sooner: a log hazard ratio, or minus a log time.")
+    @by_partition
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """Score each row's risk."""
+        return self._predict(X, raw_scores, offset)
+
+    @documented("array of shape (rows, times)", "The chance that the event comes after each time.")
+    @by_partition
+    def predict_survival(self, X: Any, times: Any, *, offset: Any = None) -> Any:
+        """Predict each row's survival curve."""
+        curves = self._curves
+        levels = curves.levels_at(read_moments(times, self.time_unit_ is not None))
+        return self._of_risks(X, offset, partial(curves.survival, levels=levels), len(levels))
+
+    @documented("array of shape (rows,)", "Under Cox's loss, infinite where the curve stays above a half.")
+    @by_partition
+    def predict_time(self, X: Any, *, offset: Any = None) -> Any:
+        """Predict the median time to the event."""
+        return self._of_risks(X, offset, self._curves.median)
+
+    def _of_risks(
+        self, X: Any, offset: Any, function: Callable[[Backend, Array], Array], width: int = 1
+    ) -> Any:
+        opened, output = self._open(X), self._output(raw_scores)
+        offset = self._read_offset(*opened, offset)
+
+        def compute(backend: Backend, block: Array, rows: slice) -> Array:
+            start = None if offset is None else self._start_scores(backend, rows, offset)
+            return function(backend, backend.predict(self.forest_, block, output, start))
+
+        return self._by_block(X, compute, opened, width)
+
+    @documented("float", "Harrell's concordance: 0.5 for a guess, and 1 for the right order of every pair.")
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Measure how well the risks order the events."""
+        risk = off_gpu(self.predict(computed(X), offset=computed(offset)))
+        (lower, upper, _), weight, kept = read_times(choose_backend("portable"), y, sample_weight, len(risk))
+        return Concordance(lower, upper, weight)(risk if kept is None else risk[kept])
+
+    @documented("iterator of arrays", "The result after each round.")
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Any]:
+        """Follow `predict` through the rounds."""
+        return self._staged(X, raw_scores, offset)
+
+    @documented("onnx.ModelProto", "A graph whose outputs are `prediction`, `time` and any `survival`.")
+    def to_onnx(
+        self, *, dtype: DTypeLike = "float64", missing: str | None = None, offset: bool = False,
+        times: Any = None,
+    ) -> onnx.ModelProto:  # fmt: skip
+        """Export the risk, the median time and the curves to ONNX. See docs/export.md."""
+        from ..interop.onnx_survival import add_curves
+
+        curves, export = self._curves, self._onnx_export(dtype, missing, offset)
+        times = None if times is None else read_moments(times, self.time_unit_ is not None)
+        add_curves(export.graph, export.add_prediction(self.forest_), curves, times)
+        return export.graph.model()
