@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from ..collective.reductions import total
+from ..training.config import Candidate
 from ..training.metrics.names import listed
 from ..training.ranking import RankingObjective
-from .candidates import search_for, stopping_for
+from .candidates import Search, search_for, stopping_for
 from .derived.choosing import Chooser
 from .problem import Outcome, Problem
 from .repeating import repeat
@@ -29,12 +30,7 @@ def train(problem: Problem) -> Outcome:
     watched = problem.watcher is not None
     search = search_for(config, objective.total_rows, loss.n_scores // problem.leaf_width, watched)
     if problem.held_out:
-        candidates = dict.fromkeys(map(Chooser(problem).settled, search.candidates))
-        outcomes = problem.side_by_side(
-            [problem.boosting(c, *stopping_for(config, c)[:2]) for c in candidates]
-        )
-        better = max if problem.set_metrics[-1][-1].greater_is_better else min
-        return better(outcomes, key=lambda outcome: outcome.best_score or 0.0)
+        return best_evaluated(problem, search)[1]
     too_few = objective.total_rows < _FEWEST_UNITS
     if isinstance(objective, RankingObjective):
         too_few = total(problem.backend, objective.n_queries) < max(_FEWEST_UNITS, search.parts)
@@ -51,3 +47,22 @@ def train(problem: Problem) -> Outcome:
             best_score = problem.score(found.rows, found.score * units.scale)
             return units.restored(found.outcome)._replace(best_score=best_score)
     return validate(problem, search).outcome
+
+
+def best_evaluated(problem: Problem, search: Search) -> tuple[Candidate, Outcome]:
+    """The candidate that does best on the last evaluation set, and its model at its best round."""
+    chooser, outcomes = Chooser(problem), dict[Candidate, Outcome]()
+    proposed = dict[Candidate, Candidate]()  # by what they come to, which may be the same
+
+    def try_out(candidates: list[Candidate]) -> None:
+        for candidate in candidates:
+            proposed.setdefault(chooser.settled(candidate), candidate)
+        settled = [candidate for candidate in proposed if candidate not in outcomes]
+        jobs = [problem.boosting(c, *stopping_for(problem.config, c)[:2]) for c in settled]
+        outcomes.update(zip(settled, problem.side_by_side(jobs), strict=True))
+
+    try_out(search.opening)
+    try_out(search.following(next(iter(outcomes.values())).forest.n_rounds))
+    better = max if problem.set_metrics[-1][-1].greater_is_better else min
+    best = better(outcomes, key=lambda candidate: outcomes[candidate].best_score or 0.0)
+    return proposed[best], outcomes[best]

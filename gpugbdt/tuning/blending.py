@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +13,7 @@ from ..model.forest import NODE_ARRAYS, Forest
 from ..training.metrics.measures import Metric
 from .cross_validation import Trial, cost
 
-_BLEND_STEPS = 4
+_FEWEST_PICKS = 4
 
 
 def blended(trials: Sequence[Trial], weights: Sequence[float]) -> Array:
@@ -22,13 +21,19 @@ def blended(trials: Sequence[Trial], weights: Sequence[float]) -> Array:
 
 
 def blend_weights(trials: Sequence[Trial], metric: Metric) -> list[float]:
-    """The best weights, in quarters that add up to 1."""
-    grid = itertools.product(range(_BLEND_STEPS, -1, -1), repeat=len(trials))
-    choices = [[q / _BLEND_STEPS for q in quarters] for quarters in grid if sum(quarters) == _BLEND_STEPS]
-    costs = [cost(metric, blended(trials, weights)) for weights in choices]
+    """Caruana's ensemble selection: from the best third, it keeps adding whichever helps most."""
+    costs = [cost(metric, trial.score) for trial in trials]
     if min(costs) == math.inf:
         raise ValueError(f"The metric {metric.name!r} is not finite, so it cannot choose the rounds.")
-    return choices[costs.index(min(costs))]
+    numbers = range(len(trials))
+    picks = sorted(numbers, key=costs.__getitem__)[: max(len(trials) // 3, 1)]
+
+    def weights(*more: int) -> list[float]:
+        return [[*picks, *more].count(number) / (len(picks) + len(more)) for number in numbers]
+
+    while len(trials) > 1 and len(picks) < max(_FEWEST_PICKS, len(trials) + 1):
+        picks.append(min(numbers, key=lambda number: cost(metric, blended(trials, weights(number)))))
+    return weights()
 
 
 def blend(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:

@@ -1,4 +1,4 @@
-"""What is tried for the parameters that the user left automatic. It depends only on the table's size."""
+"""What is tried for the parameters that the user left automatic. No clock or device has a say."""
 
 from __future__ import annotations
 
@@ -25,8 +25,16 @@ _RANDOM = replace(
 _SHALLOW = replace(
     _RANDOM, max_depth=3, subsample=0.6, colsample_bynode=0.4, reg_lambda_factor=3, robust_rows=20.0
 )
-_DEEP = replace(_GREEDY, learning_rate=0.1, max_depth=8, subsample=0.8, reg_lambda_factor=10)
-_UNSAMPLED = [replace(candidate, subsample=1.0) for candidate in (_GREEDY, _RANDOM, _SHALLOW)]
+_DAMPED = replace(_GREEDY, max_depth=4, subsample=0.7, colsample_bynode=0.3, reg_lambda_factor=10)
+_DAMPED_RANDOM = replace(_RANDOM, max_depth=5, subsample=0.7, colsample_bynode=0.4, reg_lambda_factor=8)
+_DEEP = replace(_GREEDY, max_depth=9, subsample=0.8, colsample_bynode=0.4, reg_lambda_factor=3)
+_DEEP_RANDOM = replace(_RANDOM, max_depth=10, colsample_bynode=0.5)
+_LARGE = replace(_GREEDY, learning_rate=0.1, max_depth=8, subsample=0.8, reg_lambda_factor=10)
+_LARGE_DEEP = replace(_DEEP, learning_rate=0.1, max_depth=12)
+
+
+def _deriving(*candidates: Candidate, style: int = 1) -> list[Candidate]:
+    return [replace(candidate, style=style) for candidate in candidates]
 
 
 class Search(NamedTuple):
@@ -34,6 +42,7 @@ class Search(NamedTuple):
     parts: int  # the rows are cut into this many folds,
     used: int  # of which this many are held out in turn
     refit: bool = True
+    low_noise: Sequence[Candidate] = ()  # if the first candidate learns for long, these replace the others
 
     def holding_out(self, share: float) -> Search:
         """This search, or one that holds out more if it has under `share` of the rows."""
@@ -43,53 +52,99 @@ class Search(NamedTuple):
         used = min(math.ceil(share * parts), parts)
         return self._replace(parts=parts, used=used, refit=self.refit or parts < _PARTS_WITHOUT_REFIT)
 
+    @property
+    def opening(self) -> list[Candidate]:
+        """Those that are tried whatever the noise."""
+        return self.candidates[: 1 if self.low_noise else None]
 
+    def following(self, rounds: int) -> list[Candidate]:
+        """The rest, once the first is known to be best after so many rounds."""
+        if self.low_noise and rounds * self.candidates[0].learning_rate >= _LOW_NOISE_STEPS:
+            return list(self.low_noise)
+        return self.candidates[len(self.opening) :]
+
+    def changed(self, **values: Any) -> Search:
+        each = [[replace(c, **values) for c in own] for own in (self.candidates, self.low_noise)]
+        return self._replace(candidates=each[0], low_noise=each[1])
+
+
+_SMALL, _MEDIUM = [_GREEDY, *_deriving(_RANDOM), _SHALLOW], [_GREEDY, *_deriving(_DAMPED_RANDOM)]
+_LOW_NOISE = _deriving(_DEEP, _RANDOM)
 _SEARCHES = {  # by the most rows that they serve
-    50: Search(_UNSAMPLED, 10, 10),
-    100: Search(_UNSAMPLED, 5, 5),
-    2_000: Search([_GREEDY, _RANDOM, _SHALLOW], 5, 5),
-    5_000: Search([_GREEDY, _RANDOM, _SHALLOW], 5, 3),
-    10_000: Search([_GREEDY, _RANDOM, _SHALLOW], 5, 2),
-    25_000: Search([_GREEDY, _RANDOM], 5, 1),
-    100_000: Search([replace(c, learning_rate=0.08) for c in (_GREEDY, _RANDOM)], 8, 1),
-    1_000_000: Search([_DEEP, replace(_DEEP, max_depth=4)], 20, 1, refit=False),
+    50: Search(_SMALL, 10, 10).changed(subsample=1.0),
+    100: Search(_SMALL, 5, 5).changed(subsample=1.0),
+    2_000: Search(_SMALL, 5, 5),
+    5_000: Search(_SMALL, 5, 3, low_noise=[*_LOW_NOISE, _RANDOM]),
+    10_000: Search(_SMALL, 5, 2, low_noise=[*_LOW_NOISE, _RANDOM]),
+    25_000: Search(_MEDIUM, 5, 1, low_noise=_LOW_NOISE),
+    100_000: Search(_MEDIUM, 8, 1, low_noise=_LOW_NOISE).changed(learning_rate=0.08),
+    1_000_000: Search([_LARGE, *_deriving(_DAMPED)], 20, 1, False, _deriving(_LARGE_DEEP)).changed(
+        learning_rate=0.1
+    ),
     math.inf: Search([_PLAIN], 50, 1, refit=False),
 }
+_PORTFOLIO = [
+    _GREEDY, _RANDOM, _SHALLOW, _DEEP,
+    *_deriving(_GREEDY, _RANDOM, _SHALLOW, _DAMPED),
+    *_deriving(_DAMPED_RANDOM, _DEEP, _DEEP_RANDOM, style=2),
+]  # fmt: skip
+_LARGE_PORTFOLIO = [
+    _LARGE,
+    _DAMPED,
+    *_deriving(_DAMPED, _RANDOM),
+    *_deriving(_LARGE_DEEP, _DEEP_RANDOM, style=2),
+]
+_BEST_SEARCHES = {
+    50: Search(_PORTFOLIO, 10, 10).changed(subsample=1.0),
+    100: Search(_PORTFOLIO, 5, 5).changed(subsample=1.0),
+    10_000: Search(_PORTFOLIO, 5, 5),
+    25_000: Search(_PORTFOLIO, 5, 3),
+    100_000: Search(_PORTFOLIO, 8, 2),
+    1_000_000: Search(_LARGE_PORTFOLIO, 10, 1).changed(learning_rate=0.08),
+    math.inf: Search(_LARGE_PORTFOLIO, 20, 1).changed(learning_rate=0.1),
+}
 _FEWEST_PARTS, _PARTS_WITHOUT_REFIT = 5, 20
-_MOST_STEPS = 200  # rounds times the learning rate
+_MOST_STEPS, _LOW_NOISE_STEPS = 200, 12  # rounds times the learning rate
+_DEEP_LEVELS = 9  # such trees are tried where the noise is low, and may take twice the steps
 _MANY_TREES = 6  # per round. From here on, longer steps and fewer folds keep the time in bounds.
+_FEW_ROWS = 5_000  # up to here, the best single candidate has random cuts
 
 
 def search_for(
     config: BoostingConfig, n_rows: int, trees_per_round: int = 1, watched: bool = False
 ) -> Search:
     """Callbacks follow one model from its first round to its last, so a `watched` search has only one."""
-    search = next(search for most, search in _SEARCHES.items() if n_rows <= most)
+    searches = _BEST_SEARCHES if config.effort == "best" and not watched else _SEARCHES
+    search = next(search for most, search in searches.items() if n_rows <= most)
     if trees_per_round >= _MANY_TREES:
-        faster = [replace(candidate, learning_rate=0.1) for candidate in search.candidates]
-        search = search._replace(candidates=faster, used=min(search.used, 2))
+        search = search.changed(learning_rate=0.1)._replace(used=min(search.used, 2))
     if config.recipe:
-        return search._replace(candidates=list(config.recipe), refit=True)
-    search = search._replace(
-        candidates=[
-            replace(c, style=int(n > 0 and config.effort != "fast" and not config.rounds))
-            for n, c in enumerate(search.candidates)
-        ]
+        return Search(list(config.recipe), search.parts, search.used)
+    if config.rounds or watched or config.effort == "fast":
+        search = search.changed(style=0)
+
+    def resolved(proposals: Sequence[Candidate], splitter: str | None) -> list[Candidate]:
+        proposals = [c for c in proposals if c.splitter == splitter] or proposals
+        own = (config.resolve(replace(c, robust_rows=min(c.robust_rows, n_rows / 10))) for c in proposals)
+        return list(dict.fromkeys(own))
+
+    if watched or config.effort == "fast":
+        splitter = config.chosen.get("splitter", "random" if n_rows <= _FEW_ROWS and not watched else None)
+        return Search(
+            resolved(search.candidates, splitter)[:1], search.parts, search.used, search.refit or watched
+        )
+    candidates, low_noise = (
+        resolved(own, config.chosen.get("splitter")) for own in (search.candidates, search.low_noise)
     )
-    proposals = [c for c in search.candidates if c.splitter == config.chosen.get("splitter")]
-    proposals = (proposals or search.candidates)[: 1 if watched or config.effort == "fast" else None]
-    candidates = [config.resolve(replace(c, robust_rows=min(c.robust_rows, n_rows / 10))) for c in proposals]
-    return search._replace(candidates=list(dict.fromkeys(candidates)), refit=search.refit or watched)
+    return search._replace(candidates=candidates, low_noise=low_noise)
 
 
 def stopping_for(config: BoostingConfig, candidate: Candidate) -> Stopping:
     if rounds := config.rounds or candidate.rounds:
         return Stopping(rounds, None)
     rate = min(float(candidate.learning_rate), 0.2)
-    return Stopping(
-        min(math.ceil(_MOST_STEPS / rate), 20_000),
-        config.patience or min(math.ceil(2 / rate), 1000),
-    )
+    steps = _MOST_STEPS * (2 if (candidate.max_depth or 0) >= _DEEP_LEVELS else 1)
+    return Stopping(min(math.ceil(steps / rate), 20_000), config.patience or min(math.ceil(2 / rate), 1000))
 
 
 def continued(config: BoostingConfig, members: Sequence[Mapping[str, Any]]) -> BoostingConfig:

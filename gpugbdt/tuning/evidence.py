@@ -25,19 +25,22 @@ def concentration(objective: Objective, values: Array) -> tuple[float, float]:
     return total * total / float(exact_sum(backend, values * values)), objective.total_rows / total
 
 
-def credibility(validation: Objective, base: np.ndarray, score: Array, scales: np.ndarray) -> float:
+def credibility(
+    validation: Objective, base: np.ndarray, score: Array, mean: Array, scales: np.ndarray
+) -> float:
     """From 0, where the gain of `score` over the constant model may well be chance, to 1.
 
-    The best of many rounds gains a little even on pure noise: about one standard error. Each output's
+    The best of many rounds gains a little even on pure noise: about one standard error. The best of
+    many candidates gains more, so a small gain is judged by the `mean` of all their scores. Each output's
     loss counts by its entry of `scales`.
     """
     backend, factor = validation.backend, validation.backend.asarray(scales[:, None])
-    scores = validation.start_scores(base), score
-    before, after = (losses(validation, validation.loss, s) * factor for s in scores)
-    gains = sum(before[k, :] - after[k, :] for k in range(before.shape[0]))
+    scores = validation.start_scores(base), score, mean
+    before, *afters = (losses(validation, validation.loss, s) * factor for s in scores)
+    gains, mean_gains = (sum(before[k, :] - after[k, :] for k in range(before.shape[0])) for after in afters)
     # A gain this large is real even if few rows hold it.
     large = abs(float(exact_sum(backend, before))) * (0.2 + 3 / validation.total_rows)
-    return 1.0 if exact_sum(backend, gains) > large else _beyond_chance(backend, gains)
+    return 1.0 if exact_sum(backend, gains) > large else _beyond_chance(backend, mean_gains)
 
 
 def _beyond_chance(backend: Backend, values: Array) -> float:

@@ -63,7 +63,11 @@ class Trials:
         self._chooser, self._tolerance = Chooser(problem), _tolerance(problem)
         self.candidates, self.trials = list[Candidate](), list[Trial]()
         with progress_bar(None, config.verbose) as bar:
-            self._try(search.candidates, bar)
+            self._try(search.opening, bar)
+            following = search.following(self.trials[0].rounds)
+            self._try(following, bar)
+        # Where the noise is low, the held-out rows are worth training on too.
+        self.refit = search.refit or bool(following and following == search.low_noise)
         if config.recipe:
             self.weights = [candidate.weight for candidate in self.candidates]
         else:
@@ -71,7 +75,10 @@ class Trials:
         self.score, self.credibility = blended(self.trials, self.weights), 1.0
         told = config.rounds or config.recipe
         if not told and config.eval_metric is None and not problem.train.loss.pairwise:
-            self.credibility = credibility(folds.validation, problem.base, self.score, problem.loss_scales)
+            mean = blended(self.trials, [1 / len(self.trials)] * len(self.trials))
+            self.credibility = credibility(
+                folds.validation, problem.base, self.score, mean, problem.loss_scales
+            )
 
     def _try(self, candidates: Sequence[Candidate], bar: Any) -> None:
         jobs = [self._trial(self._by_fold(candidate), bar) for candidate in candidates]
@@ -100,7 +107,7 @@ class Trials:
 
     def finished(self) -> Validated:
         problem, config, stretch = self.problem, self.problem.config, 1.0
-        if not (config.rounds or config.recipe) and self.search.refit:  # more rows bear more rounds
+        if not (config.rounds or config.recipe) and self.refit:  # more rows bear more rounds
             stretch = min(1 / self.folds.trained_share, _LONGEST_STRETCH)
         kept = [number for number, weight in enumerate(self.weights) if weight]
         weights, candidates = [self.weights[n] for n in kept], [self._final(self.candidates[n]) for n in kept]
@@ -116,12 +123,12 @@ class Trials:
 
     def _final(self, candidate: Candidate) -> Candidate:
         """It keeps the columns that a single fold has validated. Otherwise all the rows choose them."""
-        if self.folds.used == 1 or not self.search.refit:
+        if self.folds.used == 1 or not self.refit:
             return self._chooser.settled(candidate, self.folds, 0)
         return self._chooser.settled(candidate)
 
     def _forest(self, candidate: Candidate, trial: Trial, rounds: int) -> Job[Forest]:
-        if trial.forest:
+        if trial.forest and not self.refit:
             return trial.forest.rounds(0, rounds)
         return (yield from self.problem.boosting(candidate, rounds)).forest
 

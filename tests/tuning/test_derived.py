@@ -14,7 +14,7 @@ from gpugbdt.training.boosting import Booster
 from gpugbdt.tuning import candidates
 from gpugbdt.tuning.derived import residuals
 from tests.data.derived.common import recipe, shops
-from tests.helpers import assert_same_forest
+from tests.helpers import assert_same_forest, make_table
 from tests.shards import fit_on_shards
 
 QUICK = {"learning_rate": 0.3, "device": "cpu"}
@@ -187,3 +187,10 @@ def test_what_cannot_be_repeated_is_named(changes, table, message):
     model = GBDTRegressor(recipe=recipe([("/", [0, 1], 1.0)], ["income", "debt"])).set_params(**changes)
     with pytest.raises(ValueError, match=message):
         model.fit(table, Y)
+
+
+def test_best_blends_more_and_is_no_worse():
+    normal, best = (GBDTRegressor(effort=e, **QUICK).fit(*make_table(500)) for e in ("normal", "best"))
+    assert len(best.settings_) > len(normal.settings_)
+    assert sum(member["weight"] for member in best.settings_) == pytest.approx(1)
+    assert error(best, *make_table(3000, seed=1)) < 1.01 * error(normal, *make_table(3000, seed=1))
