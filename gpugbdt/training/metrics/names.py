@@ -13,7 +13,9 @@ from ...losses.base import Loss
 from ...losses.names import CLASS_LOSSES, REGRESSION_LOSSES, check_name, class_loss
 from ..objective import Objective
 from ..ranking import NDCG, RankingObjective
+from ..survival import SurvivalObjective
 from . import measures
+from .concordance import survival_metric
 from .measures import Metric
 from .scorers import as_function
 
@@ -71,6 +73,8 @@ def make_metrics(given: Any, objective: Objective, loss_named: Callable[[str], L
 
 def _metric(entry: Any, objective: Objective, loss_named: Callable[[str], Loss]) -> Metric:
     loss = objective.loss
+    if isinstance(objective, SurvivalObjective):
+        return survival_metric(entry, objective)
     if callable(entry):
         return measures.function_metric(objective, entry)
     if isinstance(objective, RankingObjective):
