@@ -55,7 +55,8 @@ def test_parameters_and_result_match_the_signature(name):
 def test_the_attributes_are_those_that_a_fit_sets(name):
     X, y = pd.DataFrame({"a": np.arange(40.0)}), np.arange(40) % 2
     settings = {"loss": "quantile", "quantile": [0.2, 0.8]} if name == "GBDTRegressor" else {}
-    model = reference.ESTIMATORS[name](n_estimators=1, device="portable", **settings)
+    settings |= {"oob_score": True, "n_estimators": 30} if name.startswith("RandomForest") else {}
+    model = reference.ESTIMATORS[name](**{"n_estimators": 1, "device": "portable"} | settings)
     model.fit(X, y, **{"qid": np.arange(40) // 10} if name == "GBDTRanker" else {})
     fitted = {n for n in dir(model) if re.fullmatch(r"[a-z]\w*_", n) and hasattr(model, n)}
     assert {line.split()[0] for line, _ in sections(type(model))["Attributes"]} == fitted - INTERNAL

@@ -1,6 +1,26 @@
 """The glossary's entries for cross-validation and ported settings."""
 
 GLOSSARY: dict[str, str] = {
+    "GBDTClassifier": """
+multiclass_hessian : {"bound", "friedman", "diagonal"}
+    Newton's step for K > 2 classes takes `p (1 - p)` times 2, as in XGBoost; times K / (K - 1),
+    as in LightGBM; or as it is, as in `HistGradientBoostingClassifier`. The smaller, the longer the steps.
+""",
+    "BaggedTrees": """
+oob_score : bool or function
+    Whether to score each row by the trees whose samples left it out. A `function(y, prediction)` takes the
+    place of R squared or the accuracy.
+oob_score_ : float
+    With `oob_score`, that score, over the rows that some tree left out.
+""",
+    "RandomForestRegressor": """
+oob_prediction_ : array of shape (rows,) or (rows, outputs)
+    With `oob_score`, the mean of the trees that left each row out, or NaN if none did.
+""",
+    "RandomForestClassifier": """
+oob_decision_function_ : array of shape (rows, classes) or (rows, 2, labels)
+    With `oob_score`, the mean class shares of the trees that left each row out, or NaN if none did.
+""",
     "set_params": """
 params : keywords
     Any of the constructor's.

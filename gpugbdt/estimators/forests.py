@@ -21,7 +21,7 @@ from ..losses.classification import Gini
 from ..losses.names import LossConfig
 from ..losses.regression import SquaredError
 from ..model.forest import Forest
-from ..training.bagging import bag
+from ..training.bagging import OutOfBag, bag
 from ..training.config import size_limits
 from ..training.constraints import interaction_groups, monotone_directions
 from ..training.objective import Objective
@@ -29,6 +29,7 @@ from .base import ForestEstimator, raw_scores
 from .fitting import common_attributes, prepared
 from .foreign import ForeignKeywordsMixin
 from .mixins import ClassifierMixin, RegressorMixin
+from .out_of_bag import out_of_bag_attributes
 from .parameters import Range, check_parameters, seed_of
 
 
@@ -54,6 +55,7 @@ class BaggedTrees(ForeignKeywordsMixin, ForestEstimator):
     max_features: Any = 1.0
     bootstrap: bool = True
     max_samples: float | None = None
+    oob_score: Any = False
     monotonic_cst: Any = None
     max_bin: int = 256
     categorical_features: Any = None
@@ -70,6 +72,8 @@ class BaggedTrees(ForeignKeywordsMixin, ForestEstimator):
     def _fit(self, given: list[RawData]) -> Self:
         like, seed = self._loss_config(), seed_of(self.random_state)
         if client := client_for(given[0]):
+            if self.oob_score:
+                raise ValueError("oob_score needs all rows on one device, so it cannot be used with Dask.")
             return fit_on_cluster(client, self, given, seed)
         with prepared(self, given, like) as (backend, data):
             (rows,) = data.sets
@@ -78,14 +82,23 @@ class BaggedTrees(ForeignKeywordsMixin, ForestEstimator):
                 loss = Gini(np.arange(len(data.classes)) if len(data.classes) > 2 else [1.0])
             objective = Objective(backend, loss, rows.target, rows.weight, None, rows.placement)
             params = self._tree_parameters(data.schema, objective)
-            forest = bag(data.bins, objective, params, int(self.n_estimators), seed, self.verbose)
-        votes = {"votes_": None} if is_classifier(self) else {}
-        self._set_fitted(**common_attributes(forest, backend, data, seed), **votes)
+            if self.oob_score and not params.sampled:
+                raise ValueError("oob_score needs samples that leave rows out: set bootstrap or max_samples.")
+            left_out = OutOfBag(objective) if self.oob_score else None
+            forest = bag(data.bins, objective, params, int(self.n_estimators), seed, self.verbose, left_out)
+            more: dict[str, Any] = {"votes_": None} if is_classifier(self) else {}
+            if left_out:
+                more |= out_of_bag_attributes(
+                    backend, given[0], data, forest, left_out.means(), self.oob_score
+                )
+        self._set_fitted(**common_attributes(forest, backend, data, seed), **more)
         return self
 
     def _loss_config(self) -> LossConfig:
         """The boosted loss whose target statistics it shares, once the parameters are checked."""
         check_parameters(self.get_params(deep=False))
+        if not (callable(self.oob_score) or isinstance(self.oob_score, bool | np.bool_)):
+            raise ValueError(f"oob_score must be True, False or a function, not {self.oob_score!r}.")
         return LossConfig("classification", "log_loss") if is_classifier(self) else LossConfig()
 
     def _tree_parameters(self, schema: Schema, objective: Objective) -> TreeParameters:

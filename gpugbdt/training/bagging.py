@@ -25,11 +25,31 @@ from .objective import Objective
 from .observers import Progress, progress_bar
 
 
+class OutOfBag:
+    """Adds up, for each row, the trees whose samples left it out."""
+
+    def __init__(self, objective: Objective) -> None:
+        xp = self.xp = objective.backend.xp
+        self.total = xp.zeros((objective.n_outputs, objective.n_rows), dtype=xp.float64)
+        self.count = xp.zeros(objective.n_rows, dtype=xp.float64)
+
+    def add(self, leaves: RowGroups, values: np.ndarray, left_out: Array) -> None:
+        """`values` are a tree's scores, (leaves, outputs)."""
+        self.count += self.xp.astype(left_out, self.xp.float64)
+        for output, own in enumerate(values.T):
+            self.total[output, :] += self.xp.where(left_out, leaves.spread(own), 0.0)
+
+    def means(self) -> Array:
+        """(outputs, rows). NaN for a row that was in every sample."""
+        return self.total / self.xp.where(self.count > 0, self.count, math.nan)
+
+
 def bag(
-    bins: Bins, objective: Objective, params: TreeParameters, trees: int, seed: int, verbose: int | None
-) -> Forest:
+    bins: Bins, objective: Objective, params: TreeParameters, trees: int, seed: int, verbose: int | None,
+    out_of_bag: OutOfBag | None = None,
+) -> Forest:  # fmt: skip
     """The mean of `trees` trees. The objective's loss is `Gini` or squared error."""
-    bagger = _Bagger(bins, objective, params, trees, seed)
+    bagger = _Bagger(bins, objective, params, trees, seed, out_of_bag)
     with progress_bar(trees, verbose) as bar:
         run(bagger, trees, [Progress(bar)])
     assembler = bagger.assembler
@@ -41,8 +61,9 @@ class _Bagger:
     """A `Learner` whose every tree starts from the first scores."""
 
     def __init__(
-        self, bins: Bins, objective: Objective, params: TreeParameters, trees: int, seed: int
-    ) -> None:
+        self, bins: Bins, objective: Objective, params: TreeParameters, trees: int, seed: int,
+        out_of_bag: OutOfBag | None,
+    ) -> None:  # fmt: skip
         self.objective, self.backend, self.n_trees, self.rounds = objective, objective.backend, trees, 0
         xp, self.width, self.classes = self.backend.xp, objective.n_outputs, not objective.loss.quadratic
         base = np.zeros(self.width) if self.classes else objective.first_scores()
@@ -56,6 +77,7 @@ class _Bagger:
         self.sketched, numbers = self.params.gradients < self.width, objective.numbering.numbers
         self.grower = Grower(self.backend, bins, self.params, seed, 1 if self.sketched else trees, numbers)
         self.assembler = Assembler(bins.edges, Link.IDENTITY, base, 1)
+        self.out_of_bag = out_of_bag
 
     def add_round(self) -> None:
         numbers = np.arange(self.rounds, min(self.rounds + self.grower.work.trees_at_once, self.n_trees))
@@ -90,11 +112,13 @@ class _Bagger:
         else:
             now = self.now._replace(weight=weight)
             means = newton_weights(now, range(self.width), leaves.training, self.params, False)
-        if not self.params.monotone.any():
-            return means
-        values = np.zeros(len(grown.nodes))
-        values[leaves.nodes] = means[:, 0]
-        return made_monotone(grown, tree, values, self.params.monotone)[leaves.nodes, None]
+        if self.params.monotone.any():
+            values = np.zeros(len(grown.nodes))
+            values[leaves.nodes] = means[:, 0]
+            means = made_monotone(grown, tree, values, self.params.monotone)[leaves.nodes, None]
+        if self.out_of_bag and weight is not None:
+            self.out_of_bag.add(leaves.training, means + self.assembler.base, weight == 0)
+        return means
 
 
 def _class_shares(objective: Objective, leaves: RowGroups, weight: Array | None) -> np.ndarray:

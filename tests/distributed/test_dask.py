@@ -69,6 +69,16 @@ def assert_same_fit(model, expected):
     assert_array_equal(getattr(model, "classes_", None), getattr(expected, "classes_", None), strict=True)
 
 
+def test_a_monotone_ordered_category_and_average_precision(client):
+    frame = pd.DataFrame({"x": X[:, 1], "band": pd.cut(X[:, 0], [-9, -1, 0, 1, 9], labels=list("dcba"))})
+    model = classifier(monotone_constraints={"band": 1}, eval_metric="average_precision")
+    expected = clone(model).fit(frame, Y > 0, eval_set=(frame, Y > 1))
+    lazy = spread(client, frame)
+    assert_same_fit(model.fit(lazy, Y > 0, eval_set=(lazy, Y > 1)), expected)
+    with pytest.raises(ValueError, match="oob_score needs all rows on one device"):
+        RandomForestClassifier(oob_score=True).fit(lazy, Y > 0)
+
+
 @pytest.mark.parametrize("n_workers", [1, 2, 3])
 def test_frames_weights_and_early_stopping(client, n_workers):
     frame, y, weight = messy_frame()
