@@ -75,11 +75,8 @@ def _xgboost(settings: dict[str, Any], data: Data, device: str) -> Callable[[Any
 
     own = {name: settings[name] for name in ("max_depth", "min_child_weight", "reg_lambda")}
     own |= {} if own["max_depth"] else {"max_leaves": settings["num_leaves"], "grow_policy": "lossguide"}
-    own |= {
-        "regression": {},
-        "binary": {"objective": "binary:logistic"},
-        "multiclass": {"objective": "multi:softprob", "num_class": int(data.y.max()) + 1},
-    }[data.task]
+    own |= {"objective": "binary:logistic"} if data.task == "binary" else {}
+    own |= {"objective": "multi:softprob", "num_class": data.y.max() + 1} if data.task == "multiclass" else {}
     matrix, splits = xgboost.DMatrix(data.X, data.y, enable_categorical=True), list(_FOLDS.split(data.X))
     xgboost.cv(own | {"eta": 0.1, "device": device}, matrix, _ROUNDS, folds=splits, callbacks=[KeepFolds()])
     order = np.argsort(np.concatenate([held for _, held in splits]))

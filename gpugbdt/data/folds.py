@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,14 +44,15 @@ class SharedBins:
         shared, own = np.flatnonzero(is_shared), np.flatnonzero(~is_shared)
         places = xp.concat([xp.arange(whole.n_rows) if rows.kept is None else rows.kept for rows in sets])
         columns, chunks = backend.empty_bins(len(is_shared), places.shape[0]), [as_chunk(shared, whole.edges)]
-        for place, feature in enumerate(shared.tolist()):
-            columns[feature, :] = xp.take(whole.columns[place, :], places)
+        step = backend.block_cells // places.shape[0] + 1
+        for source, target in _stretches(shared, step):
+            columns[target, :] = xp.take(whole.columns[source, :], places, axis=1)
         if len(own):
             bins = bin_table(backend, [_Some(one, own) for one in sources], schema.n_levels[own], max_bin)
             assert isinstance(bins, DenseBins)
             chunks.append(as_chunk(own, bins.edges))
-            for place, feature in enumerate(own.tolist()):
-                columns[feature, :] = bins.columns[place, :]
+            for source, target in _stretches(own, step):
+                columns[target, :] = bins.columns[source, :]
         return DenseBins(join_edges(chunks, schema.n_levels > 0), columns)
 
     def _whole(self, backend: Backend, schema: Schema, numbers: list[int], max_bin: int) -> DenseBins:
@@ -81,6 +83,13 @@ class _SomeRows(Table):
 
     def vector(self, place: int, wants_text: bool = False) -> Vector:
         return self.whole.vector(place, wants_text).take(self.rows)
+
+
+def _stretches(features: np.ndarray, most: int) -> Iterator[tuple[slice, slice]]:
+    """Up to `most` consecutive features at a time: their places among these, and their numbers."""
+    starts = np.flatnonzero((np.diff(features, prepend=-2) > 1) | (np.arange(len(features)) % most == 0))
+    for start, end in itertools.pairwise([*starts.tolist(), len(features)]):
+        yield slice(start, end), slice(int(features[start]), int(features[end - 1]) + 1)
 
 
 class _Some:

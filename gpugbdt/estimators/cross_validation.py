@@ -128,7 +128,10 @@ class _Table:
         return RawData(Fold(self.given._replace(sample_weight=self.weights(rows)), self.shared), None)
 
     def fit(self, model: Any, rows: np.ndarray) -> Any:
-        return model.fit(self.fold(rows).X)
+        if not hasattr(splitter := getattr(model, "cv", None), "split"):
+            return model.fit(self.fold(rows).X)
+        model.set_params(cv=listed_splits(splitter, self._as_given, self.n_rows, rows))
+        return model.fit(self.fold(rows).X).set_params(cv=splitter)
 
     def score(self, model: Any, rows: np.ndarray) -> float:
         return model.score(self.given.X, self.given.y, self.weights(rows), offset=self.given.offset)

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
 from ..data import Batches, Dataset, RawData, is_dask, off_gpu, open_table, unwrapped
 from ..losses.names import CUSTOM
@@ -48,13 +49,18 @@ def split_rows(cv: Any, sets: list[RawData]) -> tuple[RawData, list[Split] | Non
     return given if hasattr(given.X, "shape") else given._replace(X=table), splits
 
 
-def listed_splits(cv: Any, given: RawData, n_rows: int) -> list[Split]:
+def listed_splits(cv: Any, given: RawData, n_rows: int, among: np.ndarray | None = None) -> list[Split]:
+    """A splitter sees only the rows `among`, if they are given."""
+    numbers = np.arange(n_rows)
     if hasattr(cv, "split"):
         groups = given.qid if given.groups is None else given.groups
         X = given.X if hasattr(given.X, "shape") else np.empty((n_rows, 0))
-        cv = cv.split(X, off_gpu(given.y), *([] if groups is None else [off_gpu(groups)]))
+        arguments = [X, off_gpu(given.y), *([] if groups is None else [off_gpu(groups)])]
+        if among is not None:
+            numbers, arguments = among, [_safe_indexing(off_gpu(one), among) for one in arguments]
+        cv = cv.split(*arguments)
     try:
-        splits = [(np.arange(n_rows)[train], np.arange(n_rows)[held]) for train, held in cv]
+        splits = [(numbers[train], numbers[held]) for train, held in cv]
     except (IndexError, TypeError) as error:
         raise ValueError(
             f"cv must give pairs of (train, test) numbers of X's {n_rows} rows: {error}"

@@ -25,6 +25,8 @@ def boost_side_by_side(problems: Sequence[Problem], watcher: Watcher | None) -> 
     config = problems[0].config
     candidate, rounds = config.resolve(), config.rounds
     assert rounds
+    if config.patience is None and watcher is None:  # so no fold has to wait for the others
+        return problems[0].side_by_side([problem.boosting(candidate, rounds) for problem in problems])
     boosters = [problem.booster(candidate, [problem.train, *problem.held_out]) for problem in problems]
     own = [Evaluation(b, p.set_metrics, None, {}) for b, p in zip(boosters, problems, strict=True)]
     mean = _MeanEvaluation(own, config.patience)

@@ -18,10 +18,10 @@ from gpugbdt import (
     GBDTRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    cross_validate,
     load,
 )
 from gpugbdt.data import folds
-from gpugbdt.estimators.cross_validation import cross_validate
 from tests.helpers import assert_same_forest, customers, make_table
 
 RNG = np.random.default_rng(0)
@@ -91,6 +91,19 @@ def test_scores_and_curves_count_weights_and_offsets(settings):
         assert_allclose(result.curves["mae"][k, : len(curve)], curve)
 
 
+def test_derived_columns_are_chosen_by_each_fold_or_repeated_from_a_recipe():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(2400, 4))
+    y = np.sign(table[:, 0] - table[:, 1]) + 0.1 * rng.normal(size=2400)
+    result = cross_validate(GBDTRegressor(learning_rate=0.4), table, y, cv=2)
+    again = cross_validate(result.models[0].frozen(), table, y, cv=result.splits)
+    assert again.models[1].derived_columns_ == result.models[0].derived_columns_ != []
+    for found in (result, again):
+        assert_allclose(
+            found.scores, [np.mean((found.predictions - y)[held] ** 2) for _, held in found.splits]
+        )
+
+
 def test_class_weights_train_but_stay_out_of_the_scores():
     model = GBDTClassifier(**SHORT, class_weight={False: 1, True: 9}, eval_metric="average_precision")
     result = cross_validate(model, X, Y > 1)
@@ -121,10 +134,14 @@ def test_the_folds_stop_together_at_the_best_mean():
             THREE,
             {"sample_weight": WEIGHT},
         ),
-        (GBDTRegressor(learning_rate=1.0, max_depth=1, early_stopping_rounds=1, cv=2), Y, {"offset": OFFSET}),
+        (
+            GBDTRegressor(n_estimators=3, max_depth=2, device="portable").fit(FRAME, Y).frozen(),
+            Y,
+            {"offset": OFFSET},
+        ),
         (GBDTRanker(n_estimators=2, max_depth=2), Y > 0, {"qid": SHOP}),
     ],
-    ids=["fixed", "automatic", "ranking"],
+    ids=["in step", "replayed", "ranking"],
 )
 def test_the_same_bits_on_every_device(model, y, more, device):
     ours, reference = (
@@ -189,6 +206,16 @@ def test_splitters():
         m.predict(X[:1])[0] for m, (_, held) in zip(result.models, result.splits, strict=True) if 0 in held
     ]
     assert result.predictions[0] == pytest.approx(np.mean(each)) and len(each) == 2
+
+
+def test_a_models_own_splitter_splits_only_its_training_rows():
+    frame, model = (
+        FRAME[["plan", "day"]].assign(day=SHOP % 2),
+        GBDTRegressor(learning_rate=0.4, cv=TimeSeriesSplit(2)),
+    )
+    result = cross_validate(model, frame, Y, cv=TimeSeriesSplit(2))
+    assert_same_forest(result.models[1], clone(model).fit(frame[:300], Y[:300]))
+    assert isinstance(result.models[1].cv, TimeSeriesSplit)
 
 
 def test_a_class_that_a_fold_lacks_has_no_chance_there():

@@ -71,7 +71,7 @@ class _Curve:
             if all(weights := [total(self.backend, own) for own in weights]):
                 found.append(_Output(number, rows[0], rows[1].shape[0], *weights))
         if not found:
-            raise ValueError(f"{self.title} needs two classes, but an eval_set's y holds only one.")
+            raise ValueError(f"{self.title} needs two classes, but the held-out rows have only one.")
         return found
 
     def queue(self, score: Array) -> Callable[[], float]:
