@@ -221,18 +221,19 @@ offset : bool
     Whether the graph has a last input, `offset`, which it adds to the raw score as `predict` does.
 """,
     "from_xgboost": """
-model : xgboost.Booster, XGBoost estimator or path
-    The model, or its JSON or UBJSON file.
+model : XGBoost estimator, dict, xgboost.Booster or path
+    An unfitted estimator or its parameters; or a [trained model](import.md), or its JSON or UBJSON file.
 missing : float
     The value that stood for a missing one, which only an estimator records.
 """,
     "from_lightgbm": """
-model : lightgbm.Booster, LightGBM estimator or path
-    The model, or its text file.
+model : LightGBM estimator, dict, lightgbm.Booster or path
+    An unfitted estimator or its parameters; or a [trained model](import.md), or its text file.
 """,
     "from_sklearn": """
-model : scikit-learn estimator or path
-    A fitted `HistGradientBoosting*`, `GradientBoosting*`, `RandomForest*` or `ExtraTrees*`, or its file.
+model : scikit-learn estimator, dict or path
+    A `HistGradientBoosting*`, `GradientBoosting*` or `RandomForest*`, or its parameters; or a
+    [trained one](import.md), which may also be `ExtraTrees*`, or its file.
     A file is unpickled, which can run any code in it: pass only one that you trust.
 """,
     "from_batches": """

@@ -142,7 +142,8 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
     @property
     def _grows_plainly(self) -> bool:
         """Whether a fit is one booster's `n_estimators` rounds, with nothing to choose."""
-        return not is_auto(self.n_estimators) and type(self)._train is BoostedTrees._train
+        given = self.recipe is None and not is_auto(self.n_estimators)
+        return given and type(self)._train is BoostedTrees._train
 
     def _config(self, continuing: bool) -> BoostingConfig:
         given = self.get_params(deep=False)
@@ -253,6 +254,11 @@ def joined_callbacks(callbacks: Any) -> Callable[..., bool] | None:
     listed = (
         list(callbacks) if isinstance(callbacks, list | tuple) else [] if callbacks is None else [callbacks]
     )
+    if any(str(getattr(one, "__module__", "")).startswith(("lightgbm.", "xgboost.")) for one in listed):
+        raise ValueError(
+            "LightGBM's and XGBoost's callbacks cannot be used. Set early_stopping_rounds or verbose, or "
+            "give a function of the round's state: see docs/training.md."
+        )
     if not all(map(callable, listed)):
         raise ValueError(f"callbacks must be a list of functions, not {callbacks!r}.")
 

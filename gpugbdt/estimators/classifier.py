@@ -19,6 +19,7 @@ class GBDTClassifier(ClassifierMixin, BoostedTrees):
 
     loss: Any = "log_loss"
     multi_strategy: str = "one_output_per_tree"
+    multiclass_hessian: str = "bound"
     class_weight: Any = None
     _task = "classification"
 

@@ -62,6 +62,7 @@ _OURS = [
 ]
 _NEEDLESS = {
     "enable_categorical": "categories need no set-up",
+    **dict.fromkeys(("booster", "boosting", "boosting_type"), "there is one kind of booster"),
     "use_label_encoder": "labels need no encoding",
     "num_class": "the classes come from y",
     "eval_names": "the sets are validation_0, validation_1, and so on",
@@ -128,4 +129,4 @@ def _hint(kind: Any, name: str, method: str) -> str | None:
         for place, words in (("__init__", "the constructor's"), ("fit", "fit's")):
             if ours in (_keywords_of(getattr(kind, place)) or ()):
                 return f"use {ours}{more}" if place == method else f"use {words} {ours}{more}"
-    return None
+    return "it has nothing like it" if len(choices) > 1 else None

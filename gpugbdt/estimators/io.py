@@ -12,6 +12,7 @@ import numpy as np
 from ..backends.devices import check_device
 from ..data.schema import Schema
 from ..docstrings import documented
+from ..interop.settings.translation import Ported, holds_only_settings
 from ..losses.names import CUSTOM
 from ..model import file
 from ..model.forest import Forest
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # The public estimators by name. Each enters as it is defined, since their base class imports this module.
 ESTIMATORS: dict[str, type[ForestEstimator]] = {}
+_FROM_SOURCE = "An unfitted one with the same settings or, for a trained model, one that predicts as it does."
 _KEYED = ("monotone_constraints", "monotonic_cst", "class_weight")
 
 
@@ -36,6 +38,8 @@ def _without_code(parameters: dict[str, Any]) -> dict[str, Any]:
     changed: dict[str, Any] = {n: stand_in(parameters[n]) for n in ("loss", "eval_metric") if n in parameters}
     if not isinstance(parameters.get("cv"), Integral | None):
         changed["cv"] = CUSTOM
+    if callable(parameters.get("oob_score")):
+        changed["oob_score"] = CUSTOM
     return changed | ({"callbacks": None} if "callbacks" in parameters else {})
 
 
@@ -80,28 +84,43 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
     return model
 
 
-@documented("estimator", "A fitted one that predicts as the source does.")
+@documented("estimator", _FROM_SOURCE)
 def from_xgboost(model: Any, *, like: Any = None, missing: float | None = None, device: str = "auto") -> Any:
-    """Import an XGBoost model. See docs/import.md."""
+    """Port XGBoost's settings, or import its trained model. See docs/migrating.md."""
+    from ..interop.settings.xgboost import port_xgboost
     from ..interop.xgboost_import import read_xgboost
 
+    if holds_only_settings(model):
+        return _unfitted(port_xgboost(model, missing), device)
     return _estimator(read_xgboost(model, like, missing), device)
 
 
-@documented("estimator", "A fitted one that predicts as the source does.")
+@documented("estimator", _FROM_SOURCE)
 def from_lightgbm(model: Any, *, like: Any = None, device: str = "auto") -> Any:
-    """Import a LightGBM model. See docs/import.md."""
+    """Port LightGBM's settings, or import its trained model. See docs/migrating.md."""
     from ..interop.lightgbm_import import read_lightgbm
+    from ..interop.settings.lightgbm import port_lightgbm
 
+    if holds_only_settings(model):
+        return _unfitted(port_lightgbm(model), device)
     return _estimator(read_lightgbm(model, like), device)
 
 
-@documented("estimator", "A fitted one that predicts as the source does.")
+@documented("estimator", _FROM_SOURCE)
 def from_sklearn(model: Any, *, device: str = "auto") -> Any:
-    """Import a scikit-learn tree ensemble. See docs/import.md. A file is unpickled."""
+    """Port a scikit-learn tree ensemble's settings, or import a trained one. See docs/migrating.md."""
+    from ..interop.settings.sklearn import port_sklearn
     from ..interop.sklearn_import import read_sklearn
 
+    if holds_only_settings(model):
+        return _unfitted(port_sklearn(model), device)
     return _estimator(read_sklearn(model), device)
+
+
+def _unfitted(ported: Ported, device: str) -> ForestEstimator:
+    model: Any = ESTIMATORS[ported.estimator](**ported.parameters, device=device)
+    model._loss_config()  # which checks the values
+    return model
 
 
 def _estimator(imported: Imported, device: str) -> ForestEstimator:

@@ -67,6 +67,7 @@ CHOICES = {
     "effort": ("fast", "normal", "best"),
     "splitter": ("best", "random"),
     "multi_strategy": ("one_output_per_tree", "vector_leaf"),
+    "multiclass_hessian": ("bound", "friedman", "diagonal"),
     "warm_start": (False, True),
     "bootstrap": (False, True),
 }

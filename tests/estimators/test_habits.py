@@ -5,8 +5,10 @@ import pickle
 import subprocess
 import sys
 
+import lightgbm
 import numpy as np
 import pytest
+import xgboost
 from sklearn import clone, metrics
 from sklearn.model_selection import GridSearchCV
 
@@ -69,6 +71,7 @@ def test_score_takes_the_offset():
         (RandomForestRegressor, "num_leaves", "use max_leaf_nodes"),
         (GBDTRanker, "gamma", "use min_split_gain"),
         (GBDTClassifier, "scale_pos_weight", "use class_weight"),
+        (GBDTRegressor, "scale_pos_weight", "it has nothing like it"),
         (GBDTClassifier, "enable_categorical", "leave it out"),
         (GBDTClassifier, "base_margin", "use fit's offset"),
     ],
@@ -93,6 +96,12 @@ def test_a_foreign_parameter_is_answered_with_ours(kind, theirs, ours):
 def test_a_foreign_argument_of_fit_is_answered_with_ours(kind, theirs, ours):
     with pytest.raises(TypeError, match=f"fit does not take {theirs}.\n{theirs}: {ours}"):
         kind().fit(X, Y, **{theirs: 1})
+
+
+def test_foreign_callbacks_are_answered_with_our_parameters():
+    for callback in (lightgbm.early_stopping(5), xgboost.callback.EarlyStopping(rounds=5)):
+        with pytest.raises(ValueError, match="Set early_stopping_rounds"):
+            GBDTRegressor(callbacks=[callback]).fit(X, Y)
 
 
 def test_every_answer_names_something_of_ours():

@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 from sklearn import ensemble
 from sklearn.base import clone, is_classifier
-from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 
 import gpugbdt
@@ -126,8 +125,6 @@ def test_refusals():
     X, y = make_table(missing=0, classes=2)
     with pytest.raises(TypeError, match="IsolationForest cannot be imported"):
         gpugbdt.from_sklearn(ensemble.IsolationForest(n_estimators=2).fit(X))
-    with pytest.raises(NotFittedError):
-        gpugbdt.from_sklearn(ensemble.RandomForestRegressor())
     with pytest.raises(ValueError, match="init=LinearRegression"):
         gpugbdt.from_sklearn(
             ensemble.GradientBoostingRegressor(n_estimators=2, init=LinearRegression()).fit(X, y)

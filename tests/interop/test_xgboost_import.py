@@ -300,8 +300,8 @@ def test_refusals(tmp_path):
         gpugbdt.from_xgboost(xgb.XGBClassifier(**SMALL, objective="binary:logitraw").fit(X, y))
     with pytest.raises(ValueError, match="regressor with the objective 'multi:softmax'"):
         gpugbdt.from_xgboost(xgb.XGBRegressor(**SMALL, objective="multi:softmax", num_class=2).fit(X, y))
-    with pytest.raises(TypeError, match="not dict"):
-        gpugbdt.from_xgboost({})
+    with pytest.raises(TypeError, match="not list"):
+        gpugbdt.from_xgboost([])
     for content in (b"", b"[1]", b'{"learner": {', pickle.dumps([1])):
         (tmp_path / "model").write_bytes(content)
         with pytest.raises(ValueError, match="not a model that XGBoost"):
