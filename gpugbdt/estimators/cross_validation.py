@@ -36,7 +36,7 @@ from ..tuning.problem import Problem
 from .base import ForestEstimator
 from .boosted import joined_callbacks
 from .fitting import prepared
-from .parameters import seed_of
+from .parameters import is_auto, seed_of
 from .splitters import check_cv, listed_splits
 
 
@@ -168,6 +168,11 @@ def _grow_side_by_side(table: _Table, models: Sequence[Any], splits: Sequence[Sp
 def _fit_each(table: _Table, models: Sequence[Any], splits: Sequence[Split]) -> list[Curves]:
     """A fit that chooses anything must not see its held-out rows, so they are measured once it has ended."""
     curves = []
+    if models[0].early_stopping_rounds and not is_auto(models[0].n_estimators):
+        trials = list(map(clone, models))
+        _grow_side_by_side(table, trials, splits)
+        for model in models:
+            model.set_params(n_estimators=trials[0].n_estimators_, early_stopping_rounds=None)
     for model, split in zip(models, splits, strict=True):
         problem = table.problem(model, split)  # first, so that a metric's faults show at once
         backend, kept = problem.backend, problem.data.sets[1].kept

@@ -22,6 +22,7 @@ from gpugbdt import (
     load,
 )
 from gpugbdt.data import folds
+from gpugbdt.estimators.survival import GBDTSurvival
 from tests.helpers import assert_same_forest, customers, make_table
 
 RNG = np.random.default_rng(0)
@@ -102,6 +103,19 @@ def test_derived_columns_are_chosen_by_each_fold_or_repeated_from_a_recipe():
         assert_allclose(
             found.scores, [np.mean((found.predictions - y)[held] ** 2) for _, held in found.splits]
         )
+
+
+def test_a_survival_model_stops_early_and_has_its_curves():
+    time = np.random.default_rng(0).exponential(np.exp(-Y / 2))
+    y = pd.DataFrame({"event": time < 1.5, "time": np.minimum(time, 1.5)})
+    model = GBDTSurvival(
+        n_estimators=99, learning_rate=0.3, early_stopping_rounds=2, eval_metric="concordance"
+    )
+    result = cross_validate(model, X, y, cv=SPLITS)
+    assert result.models[0].n_estimators_ == result.curves["concordance"].mean(axis=0).argmax() + 1 < 20
+    for fitted, (_, held), score in zip(result.models, SPLITS, result.scores, strict=True):
+        assert fitted.score(X[held], y.iloc[held]) == pytest.approx(score)
+        assert fitted.predict_survival(X[:2], [1.0]).shape == (2, 1)
 
 
 def test_class_weights_train_but_stay_out_of_the_scores():
