@@ -28,8 +28,16 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
         plt.close("all")
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @every_page
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)", prose)
+    assert [target for target, _ in links if not (page.parent / target).exists()] == []
+    assert [
+        link for link in links if link[1] and link[1] not in anchors(page.parent / (link[0] or page.name))
+    ] == []
