@@ -2,9 +2,15 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn import metrics
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
+from gpugbdt.backends.devices import choose_backend
+from gpugbdt.losses.classification import BinaryLogLoss
+from gpugbdt.training.metrics import measures
+from gpugbdt.training.objective import Objective
 from tests.helpers import make_table
 from tests.shards import fit_on_shards
 
@@ -34,6 +40,16 @@ def test_average_precision_equals_scikit_learns_with_the_same_bits_everywhere(ta
         fit_on_shards(model, device, [1, 0, 2, 0], X, y, eval_set=(X, y, weight)) if target == "two" else ()
     ):
         assert shard.evals_result_ == history
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(-2, 2), st.integers(1, 9)), max_size=12), st.booleans())
+def test_both_areas_for_any_ties_and_weights(rows, weighted):
+    y, score, weight = np.array([(0, 0, 1), (1, 0, 1), *rows], float).T
+    weight = weight if weighted else None
+    objective = Objective(choose_backend("portable"), BinaryLogLoss(), y[None], weight)
+    found = [metric(objective).measure(score[None]) for metric in (measures.average_precision, measures.auc)]
+    oracles = metrics.average_precision_score, metrics.roc_auc_score
+    assert found == pytest.approx([oracle(y, score, sample_weight=weight) for oracle in oracles])
 
 
 @pytest.mark.parametrize(
