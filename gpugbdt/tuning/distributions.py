@@ -16,8 +16,9 @@ from ..model.forest import Forest
 from ..training.config import BoostingConfig, Candidate
 from ..training.metrics.measures import loss_metric
 from ..training.objective import Objective
+from .automatic import best_evaluated, train
 from .calibration import Parameter, best_shift, refit_gain, scores
-from .candidates import Search, search_for, stopping_for
+from .candidates import Search, search_for
 from .families import Family
 from .problem import Outcome, Problem
 from .search import Validated, choose, validate
@@ -29,6 +30,9 @@ _QUICK_RATE, _BLEND_RATE = 0.15, 0.1
 _FEW_ROWS, _FEW_ROUNDS = 1000, 50  # on a small or noisy table, a blend gains most and costs least
 _ENOUGH_ERRORS = 100_000  # to learn a spread from. A larger table holds out fewer of its folds
 _SPREAD_TREES = Candidate(splitter="random", subsample=0.8, colsample_bynode=0.7, reg_lambda_factor=30)
+# Far errors widen the spread only beyond this. It costs its square in likelihood, and keeps heavy tails from
+# widening the central intervals.
+_SLACK = 0.05
 _SWEEPS = 3  # between the spread and the tail, as constants
 _UNEVEN = 1.4  # the variance of the rows' log variances at which weighting them is worth four times the rows
 _WEIGHT_POWER, _WEIGHT_RANGE = 0.75, 3.5  # weights fall short of precisions, so that noisy rows still count
@@ -75,7 +79,8 @@ def _fit(problem: Problem, family: Family, of_centre: Problem) -> _Fit:
         return Parameter.of(stage, choose(stage, search))
 
     errors = family.spread(problem.train, in_every_row(problem, found.rows, found.score))
-    spread, tail = boosted(family.tamed(errors)).calibrated(errors), []
+    spread, tail = boosted(tamed := family.tamed(errors)).calibrated(tamed), []
+    spread = spread.moved(max(best_shift(*spread.held_out(errors)) - _SLACK, 0.0))
     if family.has_tail:
         for _ in range(_SWEEPS):
             constant = _of_tail(errors, spread).first_scores()
@@ -93,34 +98,35 @@ def _of_tail(errors: Objective, spread: Parameter) -> Objective:
 
 def _centre(problem: Problem) -> Validated:
     config, n_rows = problem.config, problem.train.total_rows
-    run = _evaluated if problem.held_out else choose if config.rounds else validate
+    candidates = [config.resolve()] if config.rounds else search_for(config, n_rows).candidates
 
-    def search(folds: int, rate: float, most: int | None = None) -> Search:
-        """The regressor's first candidates, with longer steps, since each is boosted for every fold."""
-        proposals = (replace(c, learning_rate=rate) for c in search_for(config, n_rows).candidates[:most])
-        candidates = [config.resolve()] if config.rounds else list(map(config.resolve, proposals))
-        return Search(candidates, folds, min(math.ceil(folds * _ENOUGH_ERRORS / n_rows), folds))
+    def run(folds: int, tried: list[Candidate]) -> Validated:
+        search = Search(tried, folds, min(math.ceil(folds * _ENOUGH_ERRORS / n_rows), folds))
+        return (_evaluated if problem.held_out else choose if config.rounds else validate)(problem, search)
 
-    if config.rounds or n_rows > _FEW_ROWS:
-        found = run(problem, search(_QUICK_FOLDS, _QUICK_RATE, 1))
-        if config.rounds or found.outcome.forest.n_rounds > _FEW_ROUNDS:
+    if config.rounds or config.recipe or config.effort == "best":
+        return run(_QUICK_FOLDS if config.rounds else _BLEND_FOLDS, candidates)
+    # Each candidate is boosted for every fold, so they are fewer and plainer than the regressor's.
+    if config.effort == "fast" or n_rows > _FEW_ROWS:
+        found = run(_QUICK_FOLDS, [config.resolve(replace(candidates[0], learning_rate=_QUICK_RATE))])
+        if config.effort == "fast" or found.outcome.forest.n_rounds > _FEW_ROUNDS:
             return found
-    return run(problem, search(_BLEND_FOLDS, _BLEND_RATE))
+    plain = [replace(candidate, learning_rate=_BLEND_RATE, style=0) for candidate in candidates]
+    return run(_BLEND_FOLDS, list(map(config.resolve, plain)))
 
 
 def _evaluated(problem: Problem, search: Search) -> Validated:
     """The evaluation sets choose the candidate and its rounds, and the folds show what errors those make."""
     config = problem.config
-    outcomes = {
-        c: problem.boost(
-            c, *((config.rounds, config.patience) if config.rounds else stopping_for(config, c)[:2])
-        )
-        for c in search.candidates
-    }
-    better = max if problem.set_metrics[-1][-1].greater_is_better else min
-    best = better(outcomes, key=lambda candidate: outcomes[candidate].best_score or 0.0)
-    alone = problem.with_objectives([problem.train], replace(config, rounds=outcomes[best].forest.n_rounds))
-    return choose(alone, search._replace(candidates=[best]))._replace(outcome=outcomes[best])
+    if config.rounds or config.recipe:
+        outcome = train(problem)
+    else:
+        best, outcome = best_evaluated(problem, search)
+        search = search._replace(candidates=[best])
+    if not config.recipe:
+        config = replace(config, rounds=outcome.forest.n_rounds)
+    run = validate if config.recipe else choose
+    return run(problem.with_objectives([problem.train], config), search)._replace(outcome=outcome)
 
 
 def _for_errors(config: BoostingConfig, family: Family) -> BoostingConfig:

@@ -28,7 +28,7 @@ _ROUNDING = 2.0**-50  # of a target
 _LOG_ROUNDING, _DEVIANCE_ROUNDING = 1e-13, 1e-6  # what those formulas can get wrong, as relative errors
 _NO_ERROR = 1e-6  # stands in for the typical error, where the target is 0 throughout
 _TAME = 25.0  # squared spreads. Trees see no larger error, or a few rows would choose their splits and rounds
-_ONE_ROW = 0.05  # of the variance: the most that a larger error adds when the spread is calibrated
+_ONE_ROW = 0.05  # of the variance: the most that a larger error adds in the end
 _LEAST_EXCESS = 1e-6  # of a count's variance over its mean. SciPy's probability would round to 1
 _FIRST_TAIL = 1.0  # nearly 4 degrees of freedom
 
@@ -77,7 +77,7 @@ class Family:
         return max(_ONE_ROW * rows.total_rows, _TAME)
 
     def tamed(self, errors: Objective) -> Objective:
-        """The spread's objective for its trees."""
+        """The spread's objective, with no error beyond five spreads."""
         if not isinstance(errors.loss, losses.NormalSpread):  # the others allow for wild rows themselves
             return errors
         return replace(errors, extra=errors.backend.xp.clip(errors.extra, max=_TAME))

@@ -9,9 +9,8 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
-from gpugbdt import GBDTRegressor, load
-from gpugbdt.estimators.distribution import GBDTDistributionRegressor
-from gpugbdt.plot.distributions import calibration
+from gpugbdt import GBDTDistributionRegressor, GBDTRegressor, load
+from gpugbdt.plot import calibration
 from gpugbdt.tuning import distributions
 from tests.helpers import assert_same_forest
 from tests.interop.runtimes import check_treelite
@@ -194,6 +193,23 @@ def test_related_rows_are_held_out_together(cv):
         cv = [tuple(np.flatnonzero(np.isin(group, part)) for part in next(cv.split(range(600))))]
     model = GBDTDistributionRegressor(cv=cv).fit(X, y, groups=group)
     assert covered(model, *patients(1, 3000)[:2]).mean() == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("effort", ["fast", "normal", "best"])
+def test_a_frozen_fit_repeats_the_centre_and_calibrates_anew(effort):
+    def ratios(n_rows, seed):
+        X, y, _ = sample("lognormal", n_rows, seed, unevenness=1)
+        X = np.c_[X, np.random.default_rng(seed + 9).normal(size=(n_rows, 2))]
+        return X, y * np.exp(2 * np.sin(2 * (X[:, 3] - X[:, 4])))
+
+    X, y = ratios(800, 0)
+    model = GBDTDistributionRegressor(distribution="lognormal", effort=effort, learning_rate=0.3).fit(X, y)
+    assert effort != "fast" or (len(model.settings_) == 1 and not model.derived_columns_)
+    assert effort != "best" or model.derived_columns_
+    again = model.frozen().fit(X, y, eval_set=(X[:1], y[:1]) if effort == "best" else None)
+    assert_array_equal(again.predict_parameters(X)[:, 0], model.predict_parameters(X)[:, 0])
+    for one in (model, again):
+        assert covered(one, *ratios(4000, 1)).mean() == pytest.approx(0.91, abs=0.035)
 
 
 def test_weights_say_which_rows_the_spread_is_for():
