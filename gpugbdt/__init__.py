@@ -11,6 +11,7 @@ from .estimators.intervals import GBDTIntervalRegressor
 from .estimators.io import from_lightgbm, from_sklearn, from_xgboost, load
 from .estimators.ranker import GBDTRanker
 from .estimators.regressor import GBDTRegressor
+from .estimators.survival import GBDTSurvival
 from .explain.explanation import Explanation
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "GBDTIntervalRegressor",
     "GBDTRanker",
     "GBDTRegressor",
+    "GBDTSurvival",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",

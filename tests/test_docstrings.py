@@ -12,8 +12,15 @@ import pandas as pd
 import pytest
 
 import gpugbdt
-from gpugbdt.docstrings import attributes_of, documented, parameters_of
-from gpugbdt.docstrings.glossary import GLOSSARY
+from gpugbdt.docstrings import (
+    attributes_of,
+    distributions,
+    documented,
+    glossary,
+    parameters_of,
+    porting,
+    survival,
+)
 from tests import reference
 
 MEMBERS = {f"{n}.{k}": m for n, kind in reference.CLASSES.items() for k, m in reference.members(kind).items()}
@@ -65,7 +72,9 @@ def test_the_attributes_are_those_that_a_fit_sets(name):
 def test_every_entry_of_the_glossary_is_used():
     used = [e for owner in CALLABLE.values() for e in parameters_of(owner)]
     used += [e for kind in reference.ESTIMATORS.values() for e in attributes_of(kind)]
-    for text in GLOSSARY.values():
+    for text in (
+        text for part in (distributions, glossary, porting, survival) for text in part.GLOSSARY.values()
+    ):
         for entry in re.split(r"\n(?=\S)", text.strip()):
             assert entry in {f"{e.name} : {e.type}{e.text}" for e in used}
 

@@ -31,8 +31,8 @@ def credibility(
     """From 0, where the gain of `score` over the constant model may well be chance, to 1.
 
     The best of many rounds gains a little even on pure noise: about one standard error. The best of
-    many candidates gains more, so a small gain is judged by the `mean` of all their scores. Each output's
-    loss counts by its entry of `scales`.
+    many candidates gains more, so a small gain must also show in the `mean` of all their scores. Each
+    output's loss counts by its entry of `scales`.
     """
     backend, factor = validation.backend, validation.backend.asarray(scales[:, None])
     scores = validation.start_scores(base), score, mean
@@ -40,7 +40,11 @@ def credibility(
     gains, mean_gains = (sum(before[k, :] - after[k, :] for k in range(before.shape[0])) for after in afters)
     # A gain this large is real even if few rows hold it.
     large = abs(float(exact_sum(backend, before))) * (0.2 + 3 / validation.total_rows)
-    return 1.0 if exact_sum(backend, gains) > large else _beyond_chance(backend, mean_gains)
+    return (
+        1.0
+        if exact_sum(backend, gains) > large
+        else min(_beyond_chance(backend, g) for g in (gains, mean_gains))
+    )
 
 
 def _beyond_chance(backend: Backend, values: Array) -> float:

@@ -68,17 +68,23 @@ class Trials:
             self._try(following, bar)
         # Where the noise is low, the held-out rows are worth training on too.
         self.refit = search.refit or bool(following and following == search.low_noise)
-        if config.recipe:
-            self.weights = [candidate.weight for candidate in self.candidates]
-        else:
-            self.weights = blend_weights(self.trials, self.metric)
-        self.score, self.credibility = blended(self.trials, self.weights), 1.0
-        told = config.rounds or config.recipe
-        if not told and config.eval_metric is None and not problem.train.loss.pairwise:
-            mean = blended(self.trials, [1 / len(self.trials)] * len(self.trials))
-            self.credibility = credibility(
-                folds.validation, problem.base, self.score, mean, problem.loss_scales
+        self._blend()
+        plain = [number for number, candidate in enumerate(self.candidates) if not candidate.style]
+        if self.credibility < 1 and 0 < len(plain) < len(self.candidates):  # no evidence for derived columns
+            self.candidates, self.trials = (
+                [self.candidates[n] for n in plain],
+                [self.trials[n] for n in plain],
             )
+            self._blend()
+
+    def _blend(self) -> None:
+        problem, config, trials = self.problem, self.problem.config, self.trials
+        given = [candidate.weight for candidate in self.candidates]
+        self.weights = given if config.recipe else blend_weights(trials, self.metric)
+        self.score, self.credibility = blended(trials, self.weights), 1.0
+        if not (config.rounds or config.recipe or problem.train.loss.pairwise) and config.eval_metric is None:
+            scores = self.score, blended(trials, [1 / len(trials)] * len(trials))
+            self.credibility = credibility(self.folds.validation, problem.base, *scores, problem.loss_scales)
 
     def _try(self, candidates: Sequence[Candidate], bar: Any) -> None:
         jobs = [self._trial(self._by_fold(candidate), bar) for candidate in candidates]
