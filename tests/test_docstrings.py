@@ -64,6 +64,7 @@ def test_the_attributes_are_those_that_a_fit_sets(name):
     settings = {"loss": "quantile", "quantile": [0.2, 0.8]} if name == "GBDTRegressor" else {}
     settings |= {"oob_score": True, "n_estimators": 30} if name.startswith("RandomForest") else {}
     model = reference.ESTIMATORS[name](**{"n_estimators": 1, "device": "portable"} | settings)
+    y = {"event": y, "time": X.a + 1} if name == "GBDTSurvival" else y
     model.fit(X, y, **{"qid": np.arange(40) // 10} if name == "GBDTRanker" else {})
     fitted = {n for n in dir(model) if re.fullmatch(r"[a-z]\w*_", n) and hasattr(model, n)}
     assert {line.split()[0] for line, _ in sections(type(model))["Attributes"]} == fitted - INTERNAL
