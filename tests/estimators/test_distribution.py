@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.base import clone
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpugbdt import GBDTDistributionRegressor, GBDTRegressor, load
 from gpugbdt.plot import calibration
@@ -313,3 +314,8 @@ def test_results_stay_on_the_gpu(cupy):
     for method, values in zip(methods, expected, strict=True):
         assert_array_equal(method(X, offset=X[:, 0]).get(), values)
     assert model.score(X, cupy.asarray(y)) == score
+
+
+@parametrize_with_checks([GBDTDistributionRegressor(n_estimators=10, learning_rate=0.3)])
+def test_scikit_learns_contract(estimator, check):
+    check(estimator)
