@@ -86,7 +86,7 @@ class TreeParameters:
 
 
 class RowInputs(NamedTuple):
-    """Where gradients come from: `derivatives(target, score, log_sum_exp, parameter) -> (g, h)` for each row.
+    """Where gradients come from: `derivatives(target, score, extra, parameter) -> (g, h)` for each row.
 
     Output `k` reads row `k` of `target`, `score` and `parameter`, or row 0 of one that has no other.
     Only the table's first `target.shape[1]` rows train. The rest are routed, and so get scores.
@@ -97,7 +97,7 @@ class RowInputs(NamedTuple):
     target: Array  # (outputs or 1, training rows); NaN makes a row inactive
     score: Array  # (outputs or 1, at least the training rows)
     parameter: np.ndarray  # (outputs or 1,), on the host
-    log_sum_exp: Array | None = None  # (training rows,), of the scores under softmax; None reads as 0
+    extra: Array | None = None  # (training rows,), as `Loss` describes it; None reads as 0
     weight: Array | None = None  # (training rows,); None reads as 1
     numbers: Array | None = None  # int32 (training rows,): what `times_drawn` hashes; None reads as the place
 

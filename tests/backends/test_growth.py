@@ -14,8 +14,8 @@ from gpugbdt.formulas.trace import trace
 from gpugbdt.losses.classification import BinaryLogLoss
 from gpugbdt.training.grower import Grower
 
-GIVEN = trace(lambda g, h, log_sum_exp, parameter: (g + parameter * log_sum_exp, h), "ffff")
-CONSTANT_HESSIAN = trace(lambda g, h, log_sum_exp, parameter: (g + parameter * log_sum_exp, 0.7), "ffff")
+GIVEN = trace(lambda g, h, extra, parameter: (g + parameter * extra, h), "ffff")
+CONSTANT_HESSIAN = trace(lambda g, h, extra, parameter: (g + parameter * extra, 0.7), "ffff")
 FEW_BINS = 3, 4, 256, 3, 2, 3, 9, 64, 3, 2, 2
 
 
@@ -116,7 +116,7 @@ def grow(backend, case, sparse):
     }.get(case.gradients, g)
     h = np.full_like(h, 1.99) if case.gradients in ("large", "large, by the last", "ties") else h
     weight = rng.integers(0, 4, case.rows) * 0.7 if case.weighted else None
-    log_sum_exp = rng.normal(size=case.rows) if case.trees > 1 else None
+    extra = rng.normal(size=case.rows) if case.trees > 1 else None
     if case.gradients == "log loss":
         program, g, h = BinaryLogLoss().program("derivatives"), np.where(g > 2, np.nan, g > 0), 9 * h - 5
     elif case.gradients == "constant hessian":
@@ -124,7 +124,7 @@ def grow(backend, case, sparse):
     else:
         program = GIVEN
     device_arrays = [
-        None if a is None else backend.asarray(np.ascontiguousarray(a)) for a in (g, h, log_sum_exp, weight)
+        None if a is None else backend.asarray(np.ascontiguousarray(a)) for a in (g, h, extra, weight)
     ]
     inputs = RowInputs(program, *device_arrays[:2], np.arange(K) / 4, *device_arrays[2:])
     score, grower, results = (

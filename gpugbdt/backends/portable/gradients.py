@@ -24,8 +24,8 @@ def integer_gradients(
     def derivatives(k: int) -> tuple[Array, Array]:
         target, score = (a[k % a.shape[0], :n] for a in (inputs.target, inputs.score))
         parameter = float(inputs.parameter[k % len(inputs.parameter)])
-        log_sum_exp = 0.0 if inputs.log_sum_exp is None else inputs.log_sum_exp
-        g, h = backend.elementwise(inputs.derivatives, target, score, log_sum_exp, parameter)
+        extra = 0.0 if inputs.extra is None else inputs.extra
+        g, h = backend.elementwise(inputs.derivatives, target, score, extra, parameter)
         return quantise.weighted(g, h, target, weight)
 
     pairs = [derivatives(output + d) for d in range(params.gradients)]

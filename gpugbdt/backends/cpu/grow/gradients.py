@@ -48,14 +48,14 @@ def widen(s: State, task: int, worker: int) -> None:
                 row = np.int64(peek(numbers, first + i)) if len(numbers) else first + i
                 times = _times_drawn(key, row, subsample, bootstrap)
                 poke(floats, 2 * BLOCK + i, peek(floats, 2 * BLOCK + i) * times)
-        log_sum_exp = s.log_sum_exp[first:] if len(s.log_sum_exp) else floats[3 * BLOCK :]
+        extra = s.extra[first:] if len(s.extra) else floats[3 * BLOCK :]
         for d in range(params.gradients):
             k = w.output[tree] + d
             target, score = s.target[k % len(s.target)], s.score[k % len(s.score)]
             parameter = s.parameter[k % len(s.parameter)]
             for i in range(count):
                 y = peek(target, first + i)
-                g, h = run_program(s.derivatives, y, peek(score, first + i), peek(log_sum_exp, i), parameter)
+                g, h = run_program(s.derivatives, y, peek(score, first + i), peek(extra, i), parameter)
                 g, h = _weighted(g, h, y, peek(floats, 2 * BLOCK + i))
                 poke(floats, i, g)
                 poke(floats, BLOCK + i, h)

@@ -45,7 +45,7 @@ __device__ __forceinline__ void settle_tree(const Growth& g, int t) {
 }
 
 struct RowValues {
-  double target[GRADIENTS], score[GRADIENTS], log_sum_exp, weight;
+  double target[GRADIENTS], score[GRADIENTS], extra, weight;
 };
 
 // One tree's rows of the inputs.
@@ -62,7 +62,7 @@ __device__ __forceinline__ bool quantise_row(const Growth& g, const RowValues& i
 #pragma unroll
   for (int d = 0; d < GRADIENTS; d++) {
     const auto [plain_g, plain_h] =
-        formulas::derivatives(in.target[d], in.score[d], in.log_sum_exp, outputs.parameter[d]);
+        formulas::derivatives(in.target[d], in.score[d], in.extra, outputs.parameter[d]);
     const auto [weighted_g, weighted_h] = formulas::weighted(plain_g, plain_h, in.target[d], in.weight);
     if (d == 0) hessian = weighted_h;
     const auto [wide_g, wide_h] =
@@ -112,7 +112,7 @@ extern "C" __global__ __launch_bounds__(THREADS, RESIDENT_BLOCKS) void quantise(
       for (int d = 0; d < GRADIENTS; d++)
         values[j].target[d] = __ldg(outputs.target[d] + row),
         values[j].score[d] = __ldg(outputs.score[d] + row);
-      values[j].log_sum_exp = in.log_sum_exp ? __ldg(in.log_sum_exp + row) : 0.0;
+      values[j].extra = in.extra ? __ldg(in.extra + row) : 0.0;
       values[j].weight = WEIGHTED ? __ldg(in.weight + row) : 1.0;
     }
 #pragma unroll

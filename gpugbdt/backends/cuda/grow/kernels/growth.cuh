@@ -8,7 +8,7 @@ constexpr int MAX_BINS = 256;
 struct RowInputs {
   Strided<const double> target;
   Strided<const double> score;
-  const double* log_sum_exp;
+  const double* extra;
   const double* weight;
   const int* numbers;
 };
