@@ -33,6 +33,14 @@ def event_times(backend: Backend, placement: Placement | None, time: Array, even
     return np.sort(np.r_[extremes.min(), sample, extremes.max()])
 
 
+def places_among(backend: Backend, knots: np.ndarray, values: Array, side: str) -> Array:
+    """`searchsorted`, on several threads."""
+    xp, table, n = backend.xp, backend.asarray(knots), values.shape[0]
+    step = max(n // 16 + 1, 1 << 16)
+    parts = [values[first : min(first + step, n)] for first in range(0, n, step)] or [values]
+    return xp.concat(backend.map(lambda part: xp.searchsorted(table, part, side=side), parts))
+
+
 class RiskSets(NamedTuple):
     """Row i is at risk in the sets from 0 to `slots.of_row[i]`. Set 0 comes before any event."""
 
@@ -42,7 +50,7 @@ class RiskSets(NamedTuple):
     @staticmethod
     def of(backend: Backend, placement: Placement | None, time: Array, event: Array) -> RiskSets:
         xp, times = backend.xp, np.unique(event_times(backend, placement, time, event))
-        slot = xp.astype(xp.searchsorted(backend.asarray(times), time, side="right"), xp.int32)
+        slot = xp.astype(places_among(backend, times, time, "right"), xp.int32)
         return RiskSets(RowGroups(backend, slot, len(times) + 1), total(backend, time.shape[0]))
 
     def take(self, rows: Array) -> RiskSets:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from ..formulas.maths import exp, log, sigmoid
@@ -30,7 +31,7 @@ class Errors:
     """A distribution of standard location and scale."""
 
     name: str
-    median = 0.0
+    median, deviation = 0.0, 1.0
     parabolic = False  # whether the surprisal is, so that Newton's step is safe in the tails
 
     def surprisal(self, z: Float) -> Curve:
@@ -59,7 +60,7 @@ class Normal(Errors):
 
 
 class Logistic(Errors):
-    name = "logistic"
+    name, deviation = "logistic", math.pi / math.sqrt(3)
 
     def surprisal(self, z: Float) -> Curve:
         value, slope, curvature = self.cumulative_hazard(z)
@@ -75,7 +76,7 @@ class Logistic(Errors):
 class Extreme(Errors):
     """Gumbel's for minima, under which times follow a Weibull distribution and hazards are proportional."""
 
-    name, median = "extreme", -0.36651292058166435
+    name, median, deviation = "extreme", -0.36651292058166435, math.pi / math.sqrt(6)
 
     def surprisal(self, z: Float) -> Curve:
         hazard = self.cumulative_hazard(z).slope

@@ -18,33 +18,39 @@ from scipy.optimize import minimize_scalar
 
 from ..backends.tables import Array
 from ..collective.groups import RowGroups
-from ..collective.reductions import anywhere, exact_sum, peak
-from ..collective.risk_sets import event_times
+from ..collective.reductions import anywhere, peak, weighted_mean
+from ..collective.risk_sets import event_times, places_among
 from ..formulas.maths import exp, log
+from ..losses.errors import ERRORS
 from ..model.curves import Curves, interpolate
 from ..training.survival import SurvivalObjective
 
-_KNOTS = 128
+_KNOTS, _EVEN_KNOTS = 128, 32
 _BIN_WIDTH, _MOST_BINS = 0.125, 512  # of the scores, in units of the errors
 _GRID, _REACH = 512, 20.0  # the levels at which the mean curve is tabulated, and how far beyond the scores
 _TURNBULL_SWEEPS, _SWEEPS = 100, 4
 _PRIOR_ROWS = 2.0  # typical survivors that join those at risk, so that the last few cannot sway a correction
-_SLOPES = (0.1, 4.0)  # the range that held-out rows choose from, as a multiple of the loss's own slope
+_SLOPES, _SLOPE_DEVIATION = (0.1, 4.0), 0.3  # the range and the prior of a slope, over the loss's own
+_EVIDENCE = 3.0  # the gain in log likelihood for which held-out rows may choose other errors
 _FAR = 300.0  # the outer knots, as logs of their ratios to the first and the last time
 
 
 def calibrated(
-    train: SurvivalObjective, scored: SurvivalObjective, score: Array, errors: str, scale: float | None,
-    held_out: bool,
-) -> Curves:  # fmt: skip
+    train: SurvivalObjective, scored: SurvivalObjective, score: Array, errors: str, scale: float | None
+) -> Curves:
     """`score` is of the `scored` rows. Beyond the last time seen, curves follow a `scale`, or stay level."""
-    knots, slope = _knots(train), 1.0 / (scale or 1.0)
-    table = _Table(scored, score[0, :], knots, _observed_odds(train, knots), errors, slope)
+    knots, unit, held_out = _knots(train), 1.0 / (scale or 1.0), scored is not train
+    cells = _Cells.of(train, knots)
+    odds, cells = _observed_odds(train, cells, len(knots)), _Cells.of(scored, knots) if held_out else cells
+    table = _Table(scored, cells, score[0, :], knots, odds, unit)
+    units = {name: unit * other.deviation / ERRORS[errors].deviation for name, other in ERRORS.items()}
+    slope = unit
     if held_out:
-        bounds = tuple(slope * bound for bound in _SLOPES)
-        best = minimize_scalar(table.loss, bounds=bounds, method="bounded", options={"xatol": 0.01 * slope})
-        slope = float(best.x)
-    levels, rise = table.curves(slope).levels, _FAR / (scale or 1.0)
+        # Under other errors than the loss's, the effect of a risk fades with time, or lasts longer.
+        fits = {name: table.best_slope(name, units[name]) for name in ERRORS}
+        errors = min(fits, key=lambda name: fits[name][1] + _EVIDENCE * (name != errors))
+        slope = fits[errors][0]
+    levels, rise = table.curves(errors, slope).levels, _FAR * units[errors]
     times = np.r_[knots[0] * exp(-_FAR), knots, knots[-1] * exp(_FAR)]
     return Curves(
         errors, slope, times, np.r_[levels[0] - rise, levels, levels[-1] + (rise if scale else 0.0)]
@@ -52,13 +58,15 @@ def calibrated(
 
 
 def _knots(train: SurvivalObjective) -> np.ndarray:
-    """Quantiles of the events' times, and the last time seen. One that many events share comes twice."""
+    """Quantiles of the events' times, and even steps to the last time seen. A time of many comes twice."""
     backend, times = train.backend, train.times
     sample = event_times(backend, train.placement, times.upper, times.event)
     distinct, counts = np.unique(sample, return_counts=True)
     shared = distinct[counts > max(len(sample) / (2 * _KNOTS), 1)]
     quantiles = sample[np.arange(_KNOTS + 1) * (len(sample) - 1) // _KNOTS]
-    knots = np.unique(np.r_[quantiles, shared, max(sample[-1], peak(backend, times.lower))])
+    last = max(sample[-1], peak(backend, times.lower))
+    even = last / _EVEN_KNOTS * np.arange(1, _EVEN_KNOTS + 1)  # late events are few, but each counts for much
+    knots = np.unique(np.r_[quantiles, shared, even[even >= sample[0]]])
     return knots if anywhere(backend, times.in_interval) else np.sort(np.r_[knots, shared])
 
 
@@ -72,9 +80,8 @@ class _Cells(NamedTuple):
     def of(rows: SurvivalObjective, knots: np.ndarray) -> _Cells:
         backend, xp = rows.backend, rows.backend.xp
         ends = np.where(np.diff(knots, append=np.inf) == 0, np.nextafter(knots, -1.0), knots)
-        by = xp.searchsorted(backend.asarray(ends), rows.times.upper) + 1
-        middles = backend.asarray(0.5 * (knots + np.r_[0.0, knots[:-1]]))
-        nearest = xp.searchsorted(middles, rows.times.lower, side="right")
+        by = places_among(backend, ends, rows.times.upper, "left") + 1
+        nearest = places_among(backend, 0.5 * (knots + np.r_[0.0, knots[:-1]]), rows.times.lower, "right")
         return _Cells(xp.where(rows.times.lower == rows.times.upper, by - 1, xp.minimum(nearest, by - 1)), by)
 
 
@@ -92,10 +99,9 @@ def _from_here(weights: np.ndarray) -> np.ndarray:
     return np.cumsum(weights[::-1], axis=0)[::-1]
 
 
-def _observed_odds(train: SurvivalObjective, knots: np.ndarray) -> np.ndarray:
-    """For each knot, the odds of an event by then, among the rows at risk since the one before."""
-    n = len(knots)
-    weights = _weights(train, *_Cells.of(train, knots), (n + 1, n + 2))
+def _observed_odds(train: SurvivalObjective, cells: _Cells, n: int) -> np.ndarray:
+    """For each of `n` knots, the odds of an event by then, among the rows at risk since the one before."""
+    weights = _weights(train, *cells, (n + 1, n + 2))
     censored, (after, by) = weights[1:, -1], np.nonzero(weights[:, :-1])
     mass = np.ones(n)
     for _ in range(_TURNBULL_SWEEPS if (by - after > 1).any() else 1):
@@ -126,10 +132,10 @@ class _Table:
     """The scored rows, by knot and by bin of the score."""
 
     def __init__(
-        self, rows: SurvivalObjective, score: Array, knots: np.ndarray, odds: np.ndarray, errors: str,
+        self, rows: SurvivalObjective, cells: _Cells, score: Array, knots: np.ndarray, odds: np.ndarray,
         slope: float,
     ) -> None:  # fmt: skip
-        self.rows, self.knots, self.odds, self.errors = rows, knots, odds, errors
+        self.rows, self.cells, self.knots, self.odds = rows, cells, knots, odds
         backend, xp, n = rows.backend, rows.backend.xp, len(knots)
         centre = peak(backend, score)
         low, high = centre - peak(backend, centre - score), peak(backend, score + centre) - centre
@@ -137,7 +143,7 @@ class _Table:
         width = (high - low) / max(n_bins - 1, 1) or 1.0
         self.risks = low + width * np.arange(n_bins)
         self.bin = xp.clip(xp.astype(xp.round((score - low) / width), xp.int64), 0, n_bins - 1)
-        self.cells = after, by = _Cells.of(rows, knots)
+        after, by = cells
         censored = by > n
         last = xp.where(censored, after, (after + by + 1) // 2)  # the last cell in which a row is at risk
         both = _weights(rows, xp.where(censored, last + (n + 1), last), self.bin, (2 * n + 2, n_bins))
@@ -153,11 +159,11 @@ class _Table:
         """(1 + knots, bins), from before the first knot."""
         return np.vstack([np.ones(len(self.risks)), np.maximum(self._survival(curves), 1e-200)])
 
-    def curves(self, slope: float) -> Curves:
+    def curves(self, errors: str, slope: float) -> Curves:
         """With only the inner knots."""
         low, high = -_REACH - slope * self.risks[-1], _REACH - slope * self.risks[0]
         grid = low + (high - low) / _GRID * np.arange(_GRID + 1)
-        curves = Curves(self.errors, slope, self.knots, grid)
+        curves = Curves(errors, slope, self.knots, grid)
         fall = np.maximum.accumulate(-_total(self._survival(curves) * self.shares))
         odds = self.odds
         for sweep in range(_SWEEPS):
@@ -178,10 +184,20 @@ class _Table:
         )
         return among_all / among_seen
 
-    def loss(self, slope: float) -> float:
+    def best_slope(self, errors: str, unit: float) -> tuple[float, float]:
+        """And its loss. A few rows cannot move it far from `unit`, the loss's own."""
+
+        def loss(factor: float) -> float:
+            doubt = (factor - 1.0) / _SLOPE_DEVIATION
+            return self._loss(errors, factor * unit) + 0.5 * doubt * doubt
+
+        best = minimize_scalar(loss, bounds=_SLOPES, method="bounded", options={"xatol": 0.01})
+        return float(best.x) * unit, float(best.fun)
+
+    def _loss(self, errors: str, slope: float) -> float:
         """Minus the log of the chance that each row's event lies in its cells."""
-        backend, weight, n_bins = self.rows.backend, self.rows.weight, len(self.risks)
-        table = backend.asarray(np.r_[self._outliving(self.curves(slope)).ravel(), np.zeros(n_bins)])
+        backend, n_bins = self.rows.backend, len(self.risks)
+        table = backend.asarray(np.r_[self._outliving(self.curves(errors, slope)).ravel(), np.zeros(n_bins)])
         before, after = (backend.look_up(table, cell * n_bins + self.bin) for cell in self.cells)
         (values,) = backend.elementwise(log.program, before - after + 1e-9)  # an eval set may hold any time
-        return -float(exact_sum(backend, values if weight is None else values * weight))
+        return -weighted_mean(backend, values, self.rows.weight) * self.rows.total_rows

@@ -8,8 +8,8 @@ from typing import cast
 
 from ..backends.links import Output
 from ..backends.tables import Array
-from ..collective.reductions import count, exact_sum
-from ..data import Rows, blocks
+from ..collective.reductions import count, exact_sum, weighted_mean
+from ..data import blocks
 from ..losses.errors import Extreme
 from ..model.curves import Curves
 from ..model.forest import Forest
@@ -65,32 +65,51 @@ def pilot_scale(problem: Problem) -> float:
 
 def train_survival(problem: Problem, learns_scale: bool) -> tuple[Outcome, Curves, float | None]:
     """The trees, the curves and, under AFT, the scale."""
-    config, n_rows = problem.config, problem.train.total_rows
+    config, rows = problem.config, cast(SurvivalObjective, problem.train)
     # Given rounds need no held-out rows, but curves do. A recipe repeats a fit that had them.
-    if config.recipe and not problem.held_out and n_rows >= 2 * _PARTS:
-        outcome = validate(problem.with_units(), search_for(config, n_rows)).outcome
+    if config.recipe and not problem.held_out and rows.total_rows >= 2 * _PARTS:
+        outcome = validate(problem.with_units(), search_for(config, rows.total_rows)).outcome
     elif config.rounds and (config.folds or problem.splits):
         outcome = validate(problem.with_units(), Search([config.resolve()], _PARTS, _PARTS)).outcome
     else:
         outcome = train(problem)
+    scored, score = _stand_ins(problem, outcome)
+    errors, scale = Extreme.name, None
+    if isinstance(scored, AFTObjective):
+        errors, scale = scored.loss.errors.name, scored.loss.scale
+        if learns_scale and scored is not rows:
+            scale = scored.best_scale(score).scale
+    return outcome, calibrated(rows, scored, score, errors, scale), scale
+
+
+def _stand_ins(problem: Problem, outcome: Outcome) -> tuple[SurvivalObjective, Array]:
+    """The rows that best stand for new ones, and their scores: held-out ones, or else the training rows."""
+    backend, (rows, *others) = (
+        problem.backend,
+        cast(list[SurvivalObjective], [problem.train, *problem.held_out]),
+    )
+
+    def mark(one: SurvivalObjective) -> tuple[int, object]:
+        return one.total_rows, exact_sum(backend, one.times.lower)
+
+    # An evaluation set is often the training set itself, to watch its loss.
+    new = [number for number, one in enumerate(others, 1) if mark(one) != mark(rows)]
     if outcome.held_out:
-        rows, score = problem.train.take(outcome.held_out[0]), outcome.held_out[1]
+        held_out, score = rows.take(outcome.held_out[0]), outcome.held_out[1]
+        if problem.units.kind == "rows" and not problem.splits:
+            return held_out, score
+    elif new:
+        held_out, score = others[new[-1] - 1], _scores(problem, outcome.forest, new[-1])
     else:
-        # An evaluation set is often the training set itself, to watch its loss.
-        sets = cast(list[SurvivalObjective], [problem.train, *problem.held_out])
-        marks = [(one.total_rows, exact_sum(problem.backend, one.times.lower)) for one in sets]
-        last = max((number for number, mark in enumerate(marks) if mark != marks[0]), default=0)
-        rows, score = sets[last], _scores(problem, outcome.forest, problem.data.sets[last])
-    errors, scale, held_out = Extreme.name, None, rows is not problem.train
-    if isinstance(rows, AFTObjective):
-        errors = rows.loss.errors.name
-        scale = rows.best_scale(score).scale if learns_scale and held_out else rows.loss.scale
-    both = cast(SurvivalObjective, problem.train), cast(SurvivalObjective, rows)
-    return outcome, calibrated(*both, score, errors, scale, held_out), scale
+        return rows, _scores(problem, outcome.forest, 0)
+    # They are no random sample, so their mean score may be that of a later cohort, or of a few groups.
+    mean = weighted_mean(backend, _scores(problem, outcome.forest, 0), rows.weight)
+    return held_out, score + (mean - weighted_mean(backend, score, held_out.weight))
 
 
-def _scores(problem: Problem, forest: Forest, rows: Rows) -> Array:
-    backend = problem.backend
+def _scores(problem: Problem, forest: Forest, number: int) -> Array:
+    """Those of one of the sets."""
+    backend, rows = problem.backend, problem.data.sets[number]
     score = backend.xp.empty((1, rows.n_rows), dtype=backend.xp.float64)
     for some, features in blocks(backend, rows.source):
         score[0, some] = backend.predict(forest, features, _RAW)
