@@ -41,6 +41,24 @@ def run(cases: list[Case], libraries: list[str] | None, device: str) -> list[Res
     return results
 
 
+def _judge(args: argparse.Namespace) -> None:
+    from . import intervals, quality, tables
+
+    found = tables.in_folder(Path(args.parquet), args.target) if args.parquet else tables.TABLES
+    if unknown := set(args.cases or ()) - set(found):
+        raise SystemExit(f"No such table: {sorted(unknown)}. Choose from {list(found)}.")
+    settings = quality.Settings(
+        args.device or "cpu", args.splits, args.rows, args.threads, args.libraries, args.out
+    )
+    args.out.mkdir(parents=True, exist_ok=True)
+    lines, suite = [report.machine(settings.device), ""], quality if args.suite == "quality" else intervals
+    print(*lines, sep="\n")
+    for line in suite.lines({name: found[name] for name in args.cases or found}, settings):
+        print(line, flush=True)
+        lines.append(line)
+    (args.out / f"{args.suite}-{settings.device}.md").write_text("\n".join([*lines, ""]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
@@ -58,9 +76,14 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", help="run only these cases of the suite")
     parser.add_argument("--libraries", nargs="+", help="run only these, such as: gpugbdt xgboost")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: the CPU, and then any GPU")
-    parser.add_argument("--parquet", help="your own table, instead of a suite")
+    parser.add_argument(
+        "--parquet", help="your own table, instead of a suite; for quality, a folder of tables"
+    )
     parser.add_argument("--target", default="target", help="its target column")
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"), help="folder for the results")
+    parser.add_argument("--splits", type=int, default=3, help="quality: how many of each table")
+    parser.add_argument("--rows", type=int, help="quality: sample larger tables down to so many")
+    parser.add_argument("--threads", type=int, help="quality: for each library. With 1, times are CPU times")
     args = parser.parse_args()
     if args.suite == "startup":
         startup.run(args.device or "cpu")
@@ -69,9 +92,7 @@ def main() -> None:
         serving.run(args.cases, args.libraries, args.device or choose_backend("auto").name.split(":")[0])
         return
     if args.suite in ("quality", "intervals"):
-        from . import quality
-
-        quality.run(args.suite, args.cases, args.device or "cpu", args.out)
+        _judge(args)
         return
     for device in (
         [args.device] if args.device else dict.fromkeys(["cpu", choose_backend("auto").name.split(":")[0]])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,22 @@ from .case import Data
 _MAX_CLASSES = 20  # of a target of whole numbers
 
 
-def from_parquet(path: str, target: str) -> Data:
-    """A 75/25 split. A target that is text, or has up to 20 whole values, is classes."""
+def read_parquet(path: str | Path) -> Any:
     import pandas as pd
 
-    table = pd.read_parquet(path, dtype_backend="pyarrow")
+    return pd.DataFrame(
+        {name: _plain(c) for name, c in pd.read_parquet(path, dtype_backend="pyarrow").items()}
+    )
+
+
+def from_parquet(path: str, target: str) -> Data:
+    """A 75/25 split. A target that is text, or has up to 20 whole values, is classes."""
+    table = read_parquet(path)
     if target not in table:
         raise ValueError(f"{path} has no column {target!r}. Name one of {list(table)} with --target.")
-    y = pd.Series(_plain(table.pop(target)))
+    y = table.pop(target)
     # The peers refuse some characters in names.
-    X = pd.DataFrame({f"x{j}": _plain(column) for j, (_, column) in enumerate(table.items())})[y.notna()]
+    X = table.set_axis([f"x{j}" for j in range(table.shape[1])], axis=1)[y.notna()]
     X = X.replace([-np.inf, np.inf], [np.finfo(np.float32).min, np.finfo(np.float32).max])  # for XGBoost
     task, y = "regression", y.dropna().to_numpy()
     strata = np.zeros(len(y), int)

@@ -1,124 +1,207 @@
-"""Default settings beside default CatBoost, and intervals beside constant-width ones, on public tables."""
+"""Each effort beside the peers' default settings, on public tables or on a folder of Parquet files."""
 
 from __future__ import annotations
 
-import math
-import statistics
+import importlib.util
+import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from statistics import geometric_mean
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import mean_poisson_deviance
-from sklearn.model_selection import train_test_split
 
-from gpugbdt import GBDTClassifier, GBDTIntervalRegressor, GBDTRegressor
+from gpugbdt import GBDTClassifier, GBDTRegressor
 
 from .case import Data, default_loss
-from .report import machine
-from .tables import KEPT_ASIDE, TABLES, load
+from .tables import KEPT_ASIDE, Table, load
 
-_SPLITS = 3
-_COVERAGE = 0.9
-
-
-def _loss_and_seconds(model: Any, data: Data) -> tuple[float, float]:
-    start = time.perf_counter()
-    model.fit(data.X, data.y)
-    seconds = time.perf_counter() - start
-    if data.task == "poisson":
-        return mean_poisson_deviance(data.y_test, model.predict(data.X_test)), seconds
-    predict = model.predict if data.task == "regression" else model.predict_proba
-    return default_loss(data, predict(data.X_test)), seconds
+_OURS = "gpugbdt"
+_WARM_UP_ROWS = 400
 
 
-def _three_models(data: Data, device: str) -> list[tuple[float, float]]:
-    """gpugbdt, CatBoost and the constant prediction."""
+class Settings(NamedTuple):
+    device: str
+    splits: int
+    rows: int | None  # a larger table is sampled down to so many
+    threads: int | None  # with 1, times are CPU times
+    libraries: list[str] | None
+    out: Path
+
+
+class _Entrant(NamedTuple):
+    model: Any
+    data: Data
+    keywords: Mapping[str, Any] = MappingProxyType({})  # of fit
+
+
+def _ours(effort: str) -> Callable[[Data, Settings], _Entrant]:
+    def make(data: Data, settings: Settings) -> _Entrant:
+        common: dict[str, Any] = {"effort": effort, "device": settings.device, "n_jobs": settings.threads}
+        if data.task in ("binary", "multiclass"):
+            return _Entrant(GBDTClassifier(verbose=False, **common), data)
+        loss = "poisson" if data.task == "poisson" else "squared_error"
+        return _Entrant(GBDTRegressor(loss=loss, verbose=False, **common), data)
+
+    return make
+
+
+def _with_text(data: Data) -> tuple[Data, list[int]]:
+    """And the categories' places. CatBoost refuses a missing level."""
+    names = [name for name in data.X if data.X[name].dtype == "category"]
+    X, X_test = (
+        t.assign(**{n: t[n].astype(object).fillna("") for n in names}) for t in (data.X, data.X_test)
+    )
+    return replace(data, X=X, X_test=X_test), [data.X.columns.get_loc(name) for name in names]
+
+
+def _numbered(data: Data) -> Data:
+    """XGBoost and LightGBM refuse some characters in names."""
+    X, X_test = (t.set_axis([f"x{j}" for j in range(t.shape[1])], axis=1) for t in (data.X, data.X_test))
+    return replace(data, X=X, X_test=X_test)
+
+
+def _by_task(data: Data, module: Any, name: str, poisson: dict[str, str], **common: Any) -> Any:
+    if data.task in ("binary", "multiclass"):
+        return getattr(module, f"{name}Classifier")(**common)
+    return getattr(module, f"{name}Regressor")(**common | (poisson if data.task == "poisson" else {}))
+
+
+def _catboost(data: Data, settings: Settings) -> _Entrant:
     import catboost
 
-    categories = [name for name in data.X if data.X[name].dtype == "category"]
-    X, X_test = (
-        t.assign(**{c: t[c].astype(object).fillna("") for c in categories}) for t in (data.X, data.X_test)
-    )
-    quiet = {"verbose": 0, "allow_writing_files": False, "cat_features": categories}
-    quiet["task_type"] = "CPU" if device == "cpu" else "GPU"
-    models: tuple[Any, ...] = GBDTClassifier(), catboost.CatBoostClassifier(**quiet), DummyClassifier()
-    if data.task == "regression":
-        models = GBDTRegressor(), catboost.CatBoostRegressor(**quiet), DummyRegressor()
-    elif data.task == "poisson":
-        theirs = catboost.CatBoostRegressor(loss_function="Poisson", **quiet)
-        models = GBDTRegressor(loss="poisson"), theirs, DummyRegressor()
-    models[0].set_params(device=device, verbose=False)
-    as_text = Data(data.task, X, data.y, X_test, data.y_test)  # CatBoost refuses a missing level
-    return [_loss_and_seconds(m, d) for m, d in zip(models, (data, as_text, data), strict=True)]
+    data, categories = _with_text(data)
+    common = {"verbose": 0, "allow_writing_files": False, "thread_count": settings.threads or -1}
+    common |= {"cat_features": categories, "task_type": "CPU" if settings.device == "cpu" else "GPU"}
+    return _Entrant(_by_task(data, catboost, "CatBoost", {"loss_function": "Poisson"}, **common), data)
 
 
-def _row(*cells: Any) -> str:
+def _chimeraboost(data: Data, settings: Settings) -> _Entrant:
+    import chimeraboost
+
+    data, categories = _with_text(data)
+    common = {"random_state": 0, "thread_count": settings.threads}
+    model = _by_task(data, chimeraboost, "ChimeraBoost", {"loss": "Poisson"}, **common)
+    return _Entrant(model, data, {"cat_features": categories or None})
+
+
+def _lightgbm(data: Data, settings: Settings) -> _Entrant:
+    import lightgbm
+
+    model = _by_task(data, lightgbm, "LGBM", {"objective": "poisson"}, verbose=-1, n_jobs=settings.threads)
+    return _Entrant(model, _numbered(data))
+
+
+def _xgboost(data: Data, settings: Settings) -> _Entrant:
+    import xgboost
+
+    common = {"enable_categorical": True, "device": settings.device, "n_jobs": settings.threads}
+    return _Entrant(_by_task(data, xgboost, "XGB", {"objective": "count:poisson"}, **common), _numbered(data))
+
+
+_ENTRANTS = {
+    _OURS: _ours("normal"),
+    "fast": _ours("fast"),
+    "best": _ours("best"),
+    "catboost": _catboost,
+    "chimeraboost": _chimeraboost,
+    "lightgbm": _lightgbm,
+    "xgboost": _xgboost,
+}
+_TITLES = {
+    _OURS: "gpugbdt", "fast": 'effort="fast"', "best": 'effort="best"', "catboost": "CatBoost",
+    "chimeraboost": "ChimeraBoost", "lightgbm": "LightGBM", "xgboost": "XGBoost",
+}  # fmt: skip
+
+
+class _Fits:
+    """Each is kept in a file as it ends, so a later run repeats only those of a file that is gone."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.warm = settings, set[tuple[str, str]]()
+
+    def loss_and_seconds(self, library: str, name: str, seed: int, data: Data) -> list[float]:
+        settings = self.settings
+        path = settings.out / f"quality-{settings.device}-{library}.json"
+        kept = json.loads(path.read_text()) if path.exists() else {}
+        if (key := f"{name}, {len(data.y)} rows, split {seed}, threads {settings.threads}") not in kept:
+            kept[key] = self._measured(library, data)
+            path.write_text(json.dumps(kept, indent=0))
+        return kept[key]
+
+    def _measured(self, library: str, data: Data) -> list[float]:
+        if library != "catboost" and (library, data.task) not in self.warm:  # the others may compile kernels
+            self.warm.add((library, data.task))
+            model, few, keywords = _ENTRANTS[library](data.head(_WARM_UP_ROWS), self.settings)
+            model.fit(few.X, np.unique(few.y, return_inverse=True)[1], **keywords)
+        model, data, keywords = _ENTRANTS[library](data, self.settings)
+        clock = time.process_time if self.settings.threads == 1 else time.perf_counter
+        start = clock()
+        model.fit(data.X, data.y, **keywords)
+        seconds = clock() - start
+        if data.task == "poisson":
+            return [float(mean_poisson_deviance(data.y_test, model.predict(data.X_test))), seconds]
+        predict = model.predict if data.task == "regression" else model.predict_proba
+        return [float(default_loss(data, predict(data.X_test))), seconds]
+
+
+def row(*cells: Any) -> str:
     return "| " + " | ".join(map(str, cells)) + " |"
 
 
-def _label(name: str) -> str:
-    return name + " *" * (name in KEPT_ASIDE)
+def label(name: str) -> str:
+    return name.replace("|", r"\|") + " *" * (name in KEPT_ASIDE)
 
 
-def _quality(names: list[str], device: str) -> Iterator[str]:
-    yield _row("table", "task", "size", "loss / CatBoost's", "loss / constant's", "fit, s", "CatBoost, s")
-    yield "|---|---|--:|--:|--:|--:|--:|"
-    _loss_and_seconds(GBDTClassifier(device=device), load("cancer"))  # loads the kernels
-    ratios, seconds = {}, np.zeros(3)
-    for name in names:
-        splits = [load(name, seed) for seed in range(_SPLITS)]
-        results = np.array([_three_models(data, device) for data in splits])
-        ratios[name], to_constant = (
-            statistics.geometric_mean(results[:, 0, 0] / results[:, i, 0]) for i in (1, 2)
+def lines(tables: dict[str, Table], settings: Settings) -> Iterator[str]:
+    """The first library's fit times, and the others' losses and times over its."""
+    libraries = settings.libraries or [
+        name for name in _ENTRANTS if name in ("fast", "best") or importlib.util.find_spec(name)
+    ]
+    if unknown := set(libraries) - set(_ENTRANTS):
+        raise SystemExit(f"No such library: {sorted(unknown)}. Choose from {list(_ENTRANTS)}.")
+    yield row("table", "size", f"{_TITLES[libraries[0]]}, s", *(_TITLES[name] for name in libraries[1:]))
+    yield "|---" + "|--:" * (len(libraries) + 1) + "|"
+    fits, ratios = _Fits(settings), {}
+    for name, table in tables.items():
+        splits = [load(table, seed, settings.rows) for seed in range(settings.splits)]
+        found = np.array(
+            [[fits.loss_and_seconds(one, name, *split) for split in enumerate(splits)] for one in libraries]
         )
-        own = results[:, :, 1].mean(axis=0)
-        seconds += own
-        size = f"{len(splits[0].y):,} x {splits[0].X.shape[1]}"
-        figures = f"{ratios[name]:.3f}", f"{to_constant:.3f}", f"{own[0]:.2f}", f"{own[1]:.2f}"
-        yield _row(_label(name), splits[0].task, size, *figures)
-    mean = f"**{statistics.geometric_mean(ratios.values()):.3f}**"
-    yield _row("**all**", "", "", mean, "", f"**{seconds[0]:.1f}**", f"**{seconds[1]:.1f}**")
-    if aside := [ratio for name, ratio in ratios.items() if name in KEPT_ASIDE]:
-        yield f"| kept aside (*) | | | {statistics.geometric_mean(aside):.3f} | | | |"
+        ratios[name] = np.exp(np.log(found / found[0]).mean(axis=1))
+        size, seconds = f"{len(splits[0].y):,} x {splits[0].X.shape[1]}", f"{found[0, :, 1].mean():.2f}"
+        yield row(label(name), size, seconds, *(f"{loss:.3f}" for loss, _ in ratios[name][1:]))
+    aside = [own for name, own in ratios.items() if name in KEPT_ASIDE]
+    every = np.array(list(ratios.values()))
+    summaries = [("**mean loss**", every[..., 0], ".3f"), ("median loss", every[..., 0], ".3f")]
+    summaries += [("mean loss, kept aside (*)", np.array(aside)[..., 0], ".3f")] if aside else []
+    for title, values, form in [*summaries, ("**mean fit time**", every[..., 1], ".2f")]:
+        average = np.median if title.startswith("median") else geometric_mean
+        yield row(title, "", "", *(format(average(column), form) for column in values.T[1:]))
+    _chart(every[..., 0], libraries, settings.out / f"quality-{settings.device}.png")
 
 
-def _coverage_and_width(data: Data, device: str) -> tuple[float, float]:
-    """The width is relative to split-conformal intervals around the default regressor."""
-    low, high = (
-        GBDTIntervalRegressor(coverage=_COVERAGE, device=device)
-        .fit(data.X, data.y)
-        .predict_interval(data.X_test)
-        .T
+def _chart(losses: np.ndarray, libraries: list[str], path: Path) -> None:
+    """`losses` is (tables, libraries), over the first library's."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((8, 1.1 + 0.42 * len(libraries)), layout="constrained")
+    ax, (low, high) = figure.subplots(), (-12, 32)
+    jitter = np.random.default_rng(0).uniform(-0.22, 0.22, len(losses))
+    for place, column in enumerate(losses.T[1:]):
+        ax.scatter(np.clip(100 * (column - 1), low, high), place + jitter, s=14, alpha=0.5, color="C0", lw=0)
+        median = 100 * (np.median(column) - 1)
+        ax.plot([median, median], [place - 0.35, place + 0.35], color="C3", lw=2.5)
+        ax.annotate(f"median {median:+.1f}%", (1.01, place), xycoords=ax.get_yaxis_transform(), va="center")
+    ax.axvline(0, color="black", lw=0.8)
+    ax.set_yticks(range(len(libraries) - 1), [_TITLES[name] for name in libraries[1:]])
+    ax.invert_yaxis()
+    ax.set_xlabel(
+        f"Test loss above default {_TITLES[libraries[0]]}'s, % (a dot for each table, cut off at {high}%)"
     )
-    X, X_held, y, y_held = train_test_split(data.X, data.y, test_size=0.2, random_state=0)
-    errors = np.sort(np.abs(GBDTRegressor(device=device).fit(X, y).predict(X_held) - y_held))
-    radius = errors[math.ceil((len(errors) + 1) * _COVERAGE) - 1]
-    return np.mean((low <= data.y_test) & (data.y_test <= high)), np.mean(high - low) / (2 * radius)
-
-
-def _intervals(names: list[str], device: str) -> Iterator[str]:
-    yield "| table | test rows | coverage, % | width / constant width |"
-    yield "|---|--:|--:|--:|"
-    means = []
-    for name in (name for name in names if TABLES[name].task == "regression"):
-        splits = [load(name, seed) for seed in range(_SPLITS)]
-        means.append(np.mean([_coverage_and_width(data, device) for data in splits], axis=0))
-        coverage, width = means[-1]
-        yield _row(_label(name), f"{len(splits[0].y_test):,}", f"{100 * coverage:.1f}", f"{width:.3f}")
-    coverage, width = np.mean(means, axis=0)
-    yield f"| **mean** | | **{100 * coverage:.1f}** | **{width:.3f}** |"
-
-
-def run(kind: str, names: list[str] | None, device: str, folder: Path) -> None:
-    if unknown := set(names or ()) - set(TABLES):
-        raise SystemExit(f"No such table: {sorted(unknown)}. Choose from {list(TABLES)}.")
-    lines = [machine(device), ""]
-    print(*lines, sep="\n")
-    for line in (_quality if kind == "quality" else _intervals)(names or list(TABLES), device):
-        print(line, flush=True)
-        lines.append(line)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / f"{kind}-{device}.md").write_text("\n".join([*lines, ""]))
+    ax.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)

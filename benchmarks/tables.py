@@ -6,6 +6,7 @@ Columns that leak the target are dropped.
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,7 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
 from .case import Data
+from .parquet import read_parquet
 
 
 class Table(NamedTuple):
@@ -101,10 +103,26 @@ KEPT_ASIDE = {
 TABLES = TUNED_ON | KEPT_ASIDE
 
 
-def load(name: str, seed: int = 0) -> Data:
+def in_folder(folder: Path, target: str) -> dict[str, Table]:
+    """Its Parquet files, by name. A target of floats is a quantity, and any other holds classes."""
+    import pyarrow.parquet
+
+    found = {}
+    for path in sorted(folder.glob("*.parquet")):
+        if target not in (schema := pyarrow.parquet.read_schema(path)).names:
+            raise ValueError(f"{path} has no column {target!r}. Name one of {schema.names} with --target.")
+        task = "regression" if pyarrow.types.is_floating(schema.field(target).type) else _C
+        found[path.stem] = Table(functools.partial(read_parquet, path), target, task)
+    if not found:
+        raise ValueError(f"{folder} holds no .parquet files.")
+    return found
+
+
+def load(table: Table | str, seed: int = 0, most_rows: int | None = None) -> Data:
     """A 75/25 split, stratified for classes. Columns are float64 or categories of text."""
-    table = TABLES[name]
+    table = TABLES[table] if isinstance(table, str) else table
     X = table.read().dropna(subset=table.target).drop(columns=table.drop.split())
+    X = X.iloc[np.sort(np.random.default_rng(0).permutation(len(X))[:most_rows])]
     y, task = X.pop(table.target).to_numpy(), table.task
     for column, values in X.items():
         is_number = pd.api.types.is_numeric_dtype(values) and column not in table.categories.split()
