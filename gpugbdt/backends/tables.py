@@ -92,7 +92,7 @@ class Derivation:
 
     inputs: np.ndarray  # int32: the slot of each of a block's columns
     steps: np.ndarray  # STEP
-    keys: np.ndarray  # float64; each step's ascend, and there is at least one
+    keys: np.ndarray  # float64; each step has some, which ascend. They and what is sought are whole, from 0
     values: np.ndarray  # float64
     n_features: int
     n_slots: int

@@ -180,9 +180,7 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
         """The outcome, and any further fitted attributes."""
         return train(problem), {}
 
-    @documented(
-        "estimator", "An unfitted one. On the same rows it gives this model, if this was fitted on all."
-    )
+    @documented("estimator", "An unfitted one: see docs/defaults.md.")
     def frozen(self) -> Self:
         """Make an estimator that repeats this fit's settings, derived columns and blend, with no search."""
         self._check_fitted()

@@ -47,6 +47,8 @@ def interaction_groups(schema: Schema, given: Any) -> np.ndarray:
 
 def derivable(schema: Schema, monotone: Any, interactions: Any) -> Callable[[Sequence[int]], bool]:
     """Says whether a column that is made of some input columns keeps to the constraints."""
+    if monotone is None and interactions is None:
+        return lambda origins: True
     first = np.searchsorted(schema.column_of_feature, np.arange(len(schema.columns)))
     directions, groups = (
         monotone_directions(schema, monotone)[first],

@@ -43,6 +43,7 @@ class Search(NamedTuple):
     used: int  # of which this many are held out in turn
     refit: bool = True
     low_noise: Sequence[Candidate] = ()  # if the first candidate learns for long, these replace the others
+    long_steps: float = 12  # what counts as long, in rounds times the learning rate
 
     def holding_out(self, share: float) -> Search:
         """This search, or one that holds out more if it has under `share` of the rows."""
@@ -59,7 +60,7 @@ class Search(NamedTuple):
 
     def following(self, rounds: int) -> list[Candidate]:
         """The rest, once the first is known to be best after so many rounds."""
-        if self.low_noise and rounds * self.candidates[0].learning_rate >= _LOW_NOISE_STEPS:
+        if self.low_noise and rounds * self.candidates[0].learning_rate >= self.long_steps:
             return list(self.low_noise)
         return self.candidates[len(self.opening) :]
 
@@ -78,7 +79,7 @@ _SEARCHES = {  # by the most rows that they serve
     10_000: Search(_SMALL, 5, 2, low_noise=[*_LOW_NOISE, _RANDOM]),
     25_000: Search(_MEDIUM, 5, 1, low_noise=_LOW_NOISE),
     100_000: Search(_MEDIUM, 8, 1, low_noise=_LOW_NOISE).changed(learning_rate=0.08),
-    1_000_000: Search([_LARGE, *_deriving(_DAMPED)], 20, 1, False, _deriving(_LARGE_DEEP)).changed(
+    1_000_000: Search([_LARGE, *_deriving(_DAMPED)], 20, 1, False, _deriving(_LARGE_DEEP), 30).changed(
         learning_rate=0.1
     ),
     math.inf: Search([_PLAIN], 50, 1, refit=False),
@@ -104,7 +105,7 @@ _BEST_SEARCHES = {
     math.inf: Search(_LARGE_PORTFOLIO, 20, 1).changed(learning_rate=0.1),
 }
 _FEWEST_PARTS, _PARTS_WITHOUT_REFIT = 5, 20
-_MOST_STEPS, _LOW_NOISE_STEPS = 200, 12  # rounds times the learning rate
+_MOST_STEPS = 200  # rounds times the learning rate
 _DEEP_LEVELS = 9  # such trees are tried where the noise is low, and may take twice the steps
 _MANY_TREES = 6  # per round. From here on, longer steps and fewer folds keep the time in bounds.
 _FEW_ROWS = 5_000  # up to here, the best single candidate has random cuts

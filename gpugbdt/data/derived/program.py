@@ -30,6 +30,17 @@ def program(schema: Schema, places: Places, wanted: Sequence[int]) -> tuple[np.n
     return _Builder(schema, places, wanted).finished()
 
 
+def arithmetic_program(n_inputs: int, columns: Sequence[Derived]) -> Derivation:
+    """Just these features, whose operands are places among a block's columns. It is quicker to build."""
+    count = len(columns)
+    steps = [
+        (d.scale, 0, 0, 0, _OPERATIONS[d.operation], count + d.operands[0], count + d.operands[1], out)
+        for out, d in enumerate(columns)
+    ]
+    inputs = np.arange(count, count + n_inputs, dtype=np.int32)
+    return Derivation(inputs, np.array(steps, STEP), np.empty(0), np.empty(0), count, count + n_inputs)
+
+
 class _Builder:
     def __init__(self, schema: Schema, places: Places, wanted: Sequence[int]) -> None:
         self.schema, self.places, self.n_features = schema, places, len(wanted)

@@ -71,7 +71,7 @@ class DerivedSource:
         self.shape = operands.shape[0], len(schema.column_of_feature) - first
 
     def read(self, backend: Backend, rows: Index, features: Index) -> Array:
-        if self.whole and features is ALL:
+        if self.whole and isinstance(features, slice) and features == ALL:
             return backend.derive(self.whole, dense(self.operands).read(backend, rows, ALL))
         wanted = np.arange(self.first, self.first + self.shape[1])[features]
         needed, derivation = program(self.schema, self.places, wanted.tolist())

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from ...backends.protocol import Backend
-from ...backends.tables import Edges
-from ...data import reading_of
-from ...data.schema import Column, Derived, Schema
+from ...backends.tables import Array, Edges
+from ...data import arithmetic_program
+from ...data.schema import Derived
 from .residuals import agreement, rough_agreement, without_means
 
 _CELLS = 10  # that a candidate's values are cut into
@@ -30,8 +29,12 @@ def choose_numbers(
     """
     crosses = list(filter(allowed, _crosses(values)))
     centred = list(filter(allowed, (Derived("centred", pair) for pair in itertools.product(values, codes))))
-    found = [_centred(values[d.operands[0]], codes[d.operands[1]]) for d in centred]
-    cells = dict(zip(crosses + centred, _cells(backend, values, crosses, found), strict=True))
+    cells: dict[Derived, np.ndarray] = {}
+    if crosses:
+        cells |= zip(crosses, _cells(backend, _crossed(backend, values, crosses)), strict=True)
+    if centred:
+        block = np.stack([_centred(values[d.operands[0]], codes[d.operands[1]]) for d in centred])
+        cells |= zip(centred, _cells(backend, backend.asarray(block).T), strict=True)
     shortlist = sorted(cells, key=lambda d: -rough_agreement(cells[d], residuals))[: _SHORTLIST * most]
     evidence, chosen = dict.fromkeys(shortlist, np.inf), list[Derived]()
     while evidence and len(chosen) < most:
@@ -69,26 +72,23 @@ def _centred(values: np.ndarray, level: np.ndarray) -> np.ndarray:
         return values - (np.bincount(level, own)[level] - own) / (np.bincount(level, finite)[level] - finite)
 
 
-def _cells(
-    backend: Backend, values: Mapping[int, np.ndarray], crosses: list[Derived], others: list[np.ndarray]
-) -> np.ndarray:
-    """Each row's quantile of each cross, and then of each of the `others`: uint8 (candidates, rows)."""
-    if not crosses and not others:
-        return np.empty((0, 0), np.uint8)
-    xp, place = backend.xp, {number: place for place, number in enumerate(values)}
-    given = np.stack([*values.values(), *others])
-    derived = tuple(replace(d, operands=tuple(place[n] for n in d.operands)) for d in crosses)
-    block = backend.derive(
-        reading_of(Schema((Column(),) * len(given), derived)).whole, backend.asarray(given).T
-    )
+def _crossed(backend: Backend, values: Mapping[int, np.ndarray], crosses: list[Derived]) -> Array:
+    place = {number: place for place, number in enumerate(values)}
+    renumbered = [
+        Derived(d.operation, (place[d.operands[0]], place[d.operands[1]]), d.scale) for d in crosses
+    ]
+    block = backend.asarray(np.stack(list(values.values()))).T
+    return backend.derive(arithmetic_program(len(values), renumbered), block)
+
+
+def _cells(backend: Backend, block: Array) -> np.ndarray:
+    """For a block (rows, candidates), the quantile that each value lies in: uint8 (candidates, rows)."""
     n_rows, count = block.shape
     ordered = np.sort(backend.to_host(block[:: -(-n_rows // _ROWS_FOR_CUTS), :]).T, axis=1)
     at = np.count_nonzero(ordered == ordered, axis=1)[:, None] * np.arange(1, _CELLS + 1) // _CELLS
     upper = np.nan_to_num(np.take_along_axis(ordered, np.maximum(at - 1, 0), axis=1), nan=np.inf)
-    upper[:, -1], nothing = np.inf, np.zeros(count, np.uint8)
-    edges = Edges(
-        np.arange(count + 1) * _CELLS, upper.ravel(), np.full(upper.size, np.nan), nothing > 0, nothing
-    )
-    cells = xp.empty((count, n_rows), dtype=xp.uint8)
+    upper[:, -1], zeros = np.inf, np.zeros(count, np.uint8)
+    edges = Edges(np.arange(count + 1) * _CELLS, upper.ravel(), np.full(upper.size, np.nan), zeros > 0, zeros)
+    cells = backend.xp.empty((count, n_rows), dtype=backend.xp.uint8)
     backend.bin_block(block, edges, cells, 0)
-    return backend.to_host(cells)[np.r_[len(given) : count, len(values) : len(given)]]
+    return backend.to_host(cells)

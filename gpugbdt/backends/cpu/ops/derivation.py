@@ -10,11 +10,12 @@ from ...tables import Derivation
 from ..runtime.compiling import State, inlined, kernel
 from ..runtime.emit import inline
 from ..runtime.memory import on_stack
-from ..runtime.simd import peek, poke
+from ..runtime.simd import peek, poke, prefetch
 from ..runtime.thread_pool import ThreadPool
 from .binning import as_strided
 
 _ROWS = 256
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 arithmetic = inline(formulas.arithmetic)
 
 
@@ -27,22 +28,22 @@ def _compute(operation: int, step: np.void, slots: np.ndarray, first: int, last:
 
 
 @inlined
-def _look_up(plan: State, step: np.void, slots: np.ndarray, first: int, last: int, at: np.ndarray) -> None:
-    """The rows' binary searches go in step, so that their loads overlap."""
-    n, keys, values, width = slots.shape[1], plan.keys, plan.values, step["b"]
-    given, out, length = step["a"] * n + first, step["out"] * n + first, step["n_keys"]
+def _look_up(plan: State, number: int, slots: np.ndarray, first: int, last: int, at: np.ndarray) -> None:
+    """The rows take each stage together, so that their loads overlap."""
+    step, n, table, values = plan.steps[number], slots.shape[1], plan.table, plan.values
+    given, out, width = step["a"] * n + first, step["out"] * n + first, step["b"]
+    origin, shift = plan.origins[number], np.uint64(plan.shifts[number])
     for i in range(last - first):
-        poke(at, i, step["first_key"])
-    while length > 1:
-        half = length // 2
-        length -= half
+        poke(at, i, origin + 2 * np.int64((np.uint64(peek(slots, given + i)) * _MULTIPLIER) >> shift))
+        prefetch(table, peek(at, i))
+    for i in range(last - first):
+        key, place = np.int64(peek(slots, given + i)), peek(at, i)
+        while peek(table, place) != key and peek(table, place) >= 0:
+            place += 2
+        poke(at, i, peek(table, place + 1))
+    for k in range(width):
         for i in range(last - first):
-            poke(at, i, peek(at, i) + half * (peek(keys, peek(at, i) + half) <= peek(slots, given + i)))
-    for i in range(last - first):
-        found = peek(keys, peek(at, i)) == peek(slots, given + i)
-        row = peek(at, i) - step["first_key"] if found else step["n_keys"]
-        for k in range(width):
-            poke(slots, out + k * n + i, peek(values, step["first_value"] + row * width + k))
+            poke(slots, out + k * n + i, peek(values, peek(at, i) + k))
 
 
 @kernel
@@ -54,7 +55,8 @@ def _derive(s: State, task: int, worker: int) -> None:
         out = peek(plan.inputs, column) * len(X)
         for row in range(first, last):
             poke(slots, out + row, np.float64(peek(X, row * row_step + column * column_step)))
-    for step in plan.steps:
+    for number in range(len(plan.steps)):
+        step = plan.steps[number]
         # A constant operation leaves each loop only its own part of the formula.
         if step["operation"] == ADD:
             _compute(ADD, step, slots, first, last)
@@ -63,14 +65,37 @@ def _derive(s: State, task: int, worker: int) -> None:
         elif step["operation"] == DIVIDE:
             _compute(DIVIDE, step, slots, first, last)
         elif step["operation"] == LOOK_UP:
-            _look_up(plan, step, slots, first, last, at)
+            _look_up(plan, number, slots, first, last, at)
+
+
+def _hash_table(keys: np.ndarray, step: np.void) -> tuple[np.ndarray, int]:
+    """Pairs of a key, or -1, and its values' place; and the shift of a hash. Probing never wraps around."""
+    keys = keys[step["first_key"] : step["first_key"] + step["n_keys"]].astype(np.uint64)
+    bits, count = len(keys).bit_length() + 1, np.arange(len(keys))
+    home = ((keys * _MULTIPLIER) >> np.uint64(64 - bits)).astype(np.int64)
+    order = np.argsort(home)
+    places = np.maximum.accumulate(home[order] - count) + count
+    table = np.tile([-1, len(keys)], (max(1 << bits, places.max(initial=0) + 1) + 1, 1))
+    table[places, 0], table[places, 1] = keys[order], order
+    table[:, 1] = step["first_value"] + table[:, 1] * step["b"]
+    return table.ravel(), 64 - bits
+
+
+def _planned(derivation: Derivation) -> State:
+    steps, nothing = derivation.steps, (np.empty(0, np.int64), 0)
+    found = [nothing] * len(steps)
+    for number in np.flatnonzero(steps["operation"] == LOOK_UP):
+        found[number] = _hash_table(derivation.keys, steps[number])
+    tables, shifts = zip(nothing, *found, strict=True)
+    return State(
+        inputs=derivation.inputs, steps=steps, values=derivation.values, table=np.concatenate(tables),
+        origins=np.cumsum(list(map(len, tables))), shifts=np.array(shifts[1:], np.int64),
+    )  # fmt: skip
 
 
 def derive(workers: ThreadPool, derivation: Derivation, block: np.ndarray) -> np.ndarray:
     if "cpu" not in derivation.cache:
-        derivation.cache["cpu"] = State(
-            inputs=derivation.inputs, steps=derivation.steps, keys=derivation.keys, values=derivation.values
-        )
+        derivation.cache["cpu"] = _planned(derivation)
     slots = np.empty((derivation.n_slots, len(block)))
     state = State(plan=derivation.cache["cpu"], X=as_strided(block), slots=slots)
     workers.run(_derive, state, -(-len(block) // _ROWS), slots.size < 1 << 15)
