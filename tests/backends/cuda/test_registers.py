@@ -14,6 +14,7 @@ from gpugbdt.backends.cuda.grow.records import RecordShape
 from gpugbdt.backends.cuda.runtime.kernels import OPTIONS
 from gpugbdt.losses.classification import BinaryLogLoss, MulticlassLogLoss
 from gpugbdt.losses.regression import SquaredError
+from gpugbdt.losses.survival import AFT
 from tests.emulator import nvrtc
 
 pytestmark = pytest.mark.skipif(not nvrtc.library(), reason="needs the NVRTC wheel")
@@ -51,6 +52,8 @@ def test_gradients(card):
         (BinaryLogLoss, {"WEIGHTED": True, "SAMPLED": True}),
     ]:
         assert_no_spills(variants.GRADIENTS, card, derivatives=loss().program("derivatives"), **settings)
+    longest = AFT().program("derivatives")
+    assert_no_spills(variants.GRADIENTS, card, derivatives=longest, LONG_FORMULA=True, WEIGHTED=True)
 
 
 @every_card

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..runtime.device import CudaDevice
 
 _KERNELS = Path(__file__).with_name("kernels")
+LONG_FORMULA = 110  # steps. The gradients of a longer one get twice the registers
 _TYPES = struct_types(1)
 _RECORD = RecordShape(2, 16, 0).settings()
 _PAIRS = {"UNIT_HESSIAN": False, "IN_RECORD": False}
@@ -28,7 +29,7 @@ RECORDS = KernelFile(_KERNELS / "records.cu", **_TYPES, **_RECORD)
 GRADIENTS = KernelFile(
     _KERNELS / "gradients.cu", sampling.times_drawn, quantise.weighted, quantise.wide_scale, quantise.widened,
     quantise.narrowing, quantise.narrowed, derivatives=trace(lambda g, h, *_: (g, h), "ffff"), ROWS=2,
-    WEIGHTED=False, SAMPLED=False, **_TYPES, **_PAIRS,
+    WEIGHTED=False, SAMPLED=False, LONG_FORMULA=False, **_TYPES, **_PAIRS,
 )  # fmt: skip
 HISTOGRAMS = KernelFile(_KERNELS / "histograms.cu", SUMMED_CHANNELS=2, **_TYPES, **_RECORD, **_PAIRS)
 SPARSE_HISTOGRAMS = KernelFile(_KERNELS / "sparse_histograms.cu", **_TYPES, **_PAIRS)
@@ -98,6 +99,7 @@ class Variant:
             ROWS=self.rows_per_thread,
             WEIGHTED=weighted,
             SAMPLED=params.sampled,
+            LONG_FORMULA=len(derivatives.steps) > LONG_FORMULA,
             **pairs,
         )
         self.routing = load(

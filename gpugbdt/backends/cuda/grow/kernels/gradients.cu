@@ -7,7 +7,8 @@
 #include "gradients.cuh"
 
 constexpr int THREADS = 256, WARPS = THREADS / 32;
-constexpr int RESIDENT_BLOCKS = GRADIENTS > 1 ? 1 : SAMPLED ? 3 : 4;  // as many as leave it enough registers
+// As many as leave it enough registers.
+constexpr int RESIDENT_BLOCKS = GRADIENTS > 1 ? 1 : LONG_FORMULA ? 2 : SAMPLED ? 3 : 4;
 
 // What an attempt reduces: two maxima, and then sums. Doubles that are not negative order like their bits.
 enum { PEAKS = 0, MAGNITUDES = 2, ACTIVE_ROWS = 4, SUMS = 5, TOTALS = SUMS + 1 + GRADIENTS };
