@@ -33,8 +33,8 @@ class Curves(NamedTuple):
 
     def survival(self, backend: Backend, risk: Array, levels: np.ndarray) -> Array:
         """(rows, levels)."""
-        args = risk[:, None], self.slope, backend.asarray(levels[None, :])
-        return backend.elementwise(_survival(self.errors), *args)[0]
+        args = risk, self.slope, backend.asarray(levels[:, None])
+        return backend.elementwise(_survival(self.errors), *args)[0].T
 
     def segments(self) -> np.ndarray:
         """(4, knots - 1): each one's first level and time, and their rises, the time's as a log."""

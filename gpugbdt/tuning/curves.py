@@ -28,7 +28,7 @@ from ..training.survival import SurvivalObjective
 _KNOTS, _EVEN_KNOTS = 128, 32
 _BIN_WIDTH, _MOST_BINS = 0.125, 512  # of the scores, in units of the errors
 _GRID, _REACH = 512, 20.0  # the levels at which the mean curve is tabulated, and how far beyond the scores
-_TURNBULL_SWEEPS, _SWEEPS = 100, 4
+_TURNBULL_SWEEPS, _SWEEPS = 20, 4  # more of the first would only fit noise
 _PRIOR_ROWS = 2.0  # typical survivors that join those at risk, so that the last few cannot sway a correction
 _SLOPES, _SLOPE_DEVIATION = (0.1, 4.0), 0.3  # the range and the prior of a slope, over the loss's own
 _EVIDENCE = 3.0  # the gain in log likelihood for which held-out rows may choose other errors
@@ -41,7 +41,7 @@ def calibrated(
     """`score` is of the `scored` rows. Beyond the last time seen, curves follow a `scale`, or stay level."""
     knots, unit, held_out = _knots(train), 1.0 / (scale or 1.0), scored is not train
     cells = _Cells.of(train, knots)
-    odds, cells = _observed_odds(train, cells, len(knots)), _Cells.of(scored, knots) if held_out else cells
+    odds, cells = _observed_odds(train, cells, knots), _Cells.of(scored, knots) if held_out else cells
     table = _Table(scored, cells, score[0, :], knots, odds, unit)
     units = {name: unit * other.deviation / ERRORS[errors].deviation for name, other in ERRORS.items()}
     slope = unit
@@ -99,19 +99,22 @@ def _from_here(weights: np.ndarray) -> np.ndarray:
     return np.cumsum(weights[::-1], axis=0)[::-1]
 
 
-def _observed_odds(train: SurvivalObjective, cells: _Cells, n: int) -> np.ndarray:
-    """For each of `n` knots, the odds of an event by then, among the rows at risk since the one before."""
+def _observed_odds(train: SurvivalObjective, cells: _Cells, knots: np.ndarray) -> np.ndarray:
+    """For each knot, the odds of an event by then, among the rows at risk since the one before."""
+    n = len(knots)
     weights = _weights(train, *cells, (n + 1, n + 2))
-    censored, (after, by) = weights[1:, -1], np.nonzero(weights[:, :-1])
-    mass = np.ones(n)
-    for _ in range(_TURNBULL_SWEEPS if (by - after > 1).any() else 1):
-        # Each row is shared among the cells of its interval, by their masses.
-        running = np.r_[0.0, np.cumsum(mass)]
-        each = weights[after, by] / np.maximum(running[by] - running[after], 1e-12)
-        events = (
-            mass
-            * np.maximum(np.cumsum(np.bincount(after, each, n + 1) - np.bincount(by, each, n + 1)), 0)[:n]
-        )
+    censored, certain, (after, by) = (
+        weights[1:, -1],
+        weights.diagonal(1)[:n],
+        np.nonzero(np.triu(weights[:, :-1], 2)),
+    )
+    mass = np.diff(knots, prepend=0.0) / (knots[-1] or 1.0)
+    for _ in range(_TURNBULL_SWEEPS if len(after) else 1):
+        # An event whose interval spans several cells is shared among them, by their masses.
+        running = np.r_[0.0, np.cumsum(mass := mass + 1e-9)]
+        each = weights[after, by] / (running[by] - running[after])
+        spanning = np.cumsum(np.bincount(after, each, n + 1) - np.bincount(by, each, n + 1))[:n]
+        events = certain + mass * np.maximum(spanning, 0.0)
         at_risk = _from_here(events + censored)
         # That the last few rows all had their event does not show that every new one will.
         odds = events / np.maximum(at_risk - events, np.maximum(at_risk / (1 + 2 * at_risk), 1e-300))
