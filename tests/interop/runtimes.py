@@ -54,15 +54,24 @@ def _by_gtil(exported, matrix):
 def check_treelite(model, X, predict=_by_gtil):
     """`predict(exported, matrix)` runs the model in one of Treelite's readers."""
     exported = treelite.Model.deserialize_bytes(model.to_treelite().serialize_bytes())
-    matrix = X
-    if isinstance(X, pd.DataFrame):
-        matrix = X[exported.attributes["columns"]].copy()
-        for name, levels in exported.attributes["categories"].items():
-            codes = pd.Index(levels).get_indexer(X[name])
-            matrix[name] = np.where(X[name].isna(), np.nan, np.where(codes < 0, len(levels), codes))
-        matrix = matrix.to_numpy(np.float64)
-    ours, theirs = predictions(model, X).reshape(len(X), -1), predict(exported, matrix).reshape(len(X), -1)
-    if hasattr(model, "classes_") and theirs.shape[1] == 1:  # of two classes, Treelite gives the second
-        ours = ours[:, -1:]
-    rtol = 1e-6 if model.forest_.link == "softmax" else 1e-12
-    np.testing.assert_allclose(theirs, ours, rtol=rtol, atol=1e-13, strict=True)
+    matrices = [model.to_matrix(X)]
+    if not model.schema_.derived:
+        matrices.append(_by_hand(exported, X) if isinstance(X, pd.DataFrame) else X)
+    for matrix in matrices:
+        ours, theirs = (
+            predictions(model, X).reshape(len(X), -1),
+            predict(exported, matrix).reshape(len(X), -1),
+        )
+        if hasattr(model, "classes_") and theirs.shape[1] == 1:  # of two classes, Treelite gives the second
+            ours = ours[:, -1:]
+        rtol = 1e-6 if model.forest_.link == "softmax" else 1e-12
+        np.testing.assert_allclose(theirs, ours, rtol=rtol, atol=1e-13, strict=True)
+
+
+def _by_hand(exported, X):
+    """As docs/export.md describes the matrix."""
+    matrix = X[exported.attributes["columns"]].copy()
+    for name, levels in exported.attributes["categories"].items():
+        codes = pd.Index(levels).get_indexer(X[name])
+        matrix[name] = np.where(X[name].isna(), np.nan, np.where(codes < 0, len(levels), codes))
+    return matrix.to_numpy(np.float64)

@@ -5,6 +5,7 @@ import pytest
 import xgboost as xgb
 
 import gpugbdt
+from tests.data.derived.common import new_rows, recipe, shops, with_all_kinds
 from tests.helpers import make_table
 from tests.interop.runtimes import check_treelite
 from tests.interop.tables import estimator_of, make_frame, random_forest, random_rows
@@ -35,11 +36,18 @@ def bagged(classes):
     return gpugbdt.RandomForestClassifier(n_estimators=3, max_depth=3).fit(X, y), X
 
 
+def with_derived_columns(classes):
+    X, y = shops(300)
+    kind, y = (gpugbdt.GBDTClassifier, np.digitize(y, [1, 3])) if classes else (gpugbdt.GBDTRegressor, y)
+    return with_all_kinds(kind, recipe=recipe(rounds=3)).fit(X, y), new_rows()
+
+
 MODELS = {
     **{f"odd forest {seed}": lambda seed=seed: odd_forest(seed) for seed in range(4)},
     **{f"{n} classes": lambda n=n: bagged(n) for n in (1, 2, 3)},
     "softmax": lambda: odd_forest(4, 3, 1, link="softmax"),
     "missing against every level": missing_against_every_level,
+    **{f"derived columns, {n} classes": lambda n=n: with_derived_columns(n) for n in (0, 3)},
     "boosted forest": boosted_forest,
     "targets": lambda: odd_forest(5, 3, 1),
     "targets in vectors": lambda: odd_forest(6, 3, 3, link="logistic"),
