@@ -212,6 +212,10 @@ interactions : bool
 trees : int or list of int
     The numbers of the trees to list. `None` lists all.
 """,
+    "to_treelite": """
+guard : bool
+    Whether a model with derived columns predicts NaN for a matrix that lacks them. TL2cgen needs `False`.
+""",
     "to_onnx": """
 dtype : {"float64", "float32"}
     The type in which the graph takes numbers. It computes in float64 either way.

@@ -167,11 +167,11 @@ class GBDTDistributionRegressor(RegressorMixin, BoostedTrees):
         return super(GBDTDistributionRegressor, model).explain(X, interactions=interactions)
 
     @documented("treelite.Model", "A model of `predict`, with one feature for each input column.")
-    def to_treelite(self) -> treelite.Model:
+    def to_treelite(self, *, guard: bool = True) -> treelite.Model:
         """Export the centre's trees to Treelite. See docs/export.md."""
         if not self._family.centre_is_mean:
             raise ValueError("A lognormal mean depends on two forests, but Treelite holds one. Use to_onnx.")
-        return super().to_treelite()
+        return super().to_treelite(guard=guard)
 
     def _add_onnx_outputs(self, export: Export) -> None:
         from ..interop.onnx_distributions import add_distribution

@@ -102,13 +102,13 @@ class ExplainExportMixin:
             export.add_classes(self._scored_forest, labels)
 
     @documented("treelite.Model", "A model that takes what `to_matrix` gives.")
-    def to_treelite(self) -> treelite.Model:
+    def to_treelite(self, *, guard: bool = True) -> treelite.Model:
         """Export the trees to Treelite. See docs/export.md."""
         from ..interop.treelite_export import to_treelite
 
         self._check_fitted()
         n_classes = len(getattr(self, "_classes", ()))
-        return to_treelite(self.forest_, self.schema_, n_classes, self._ranks, self._sentinels())
+        return to_treelite(self.forest_, self.schema_, n_classes, self._ranks, self._sentinels(), guard)
 
     def _sentinels(self) -> np.ndarray | None:
         """The ranges of values, other than NaN, that an imported model reads as missing."""

@@ -32,7 +32,7 @@ _MAX_LISTED = 1 << 28  # categories in all splits together, at four bytes each
 
 
 def to_treelite(
-    forest: Forest, schema: Schema, n_classes: int, ranks: bool, sentinels: np.ndarray | None
+    forest: Forest, schema: Schema, n_classes: int, ranks: bool, sentinels: np.ndarray | None, guard: bool
 ) -> treelite.Model:
     """`n_classes` is 0 unless the model classifies."""
     if forest.link is Link.SORTED and forest.n_outputs > 1:
@@ -55,7 +55,7 @@ def to_treelite(
     forest = _outputs_in_turn(forest)
     if task != "kMultiClf" and forest.n_outputs > 1:
         forest = _base_in_leaves(forest)
-    if schema.derived:
+    if schema.derived and guard:
         forest = _guarded(forest)
     model, nodes = _empty_model(forest, schema, task), _node_fields(forest, schema)
     lists = _category_lists(forest, schema, nodes)

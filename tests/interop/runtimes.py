@@ -51,9 +51,9 @@ def _by_gtil(exported, matrix):
     return treelite.gtil.predict(exported, matrix, nthread=1)
 
 
-def check_treelite(model, X, predict=_by_gtil):
+def check_treelite(model, X, predict=_by_gtil, **options):
     """`predict(exported, matrix)` runs the model in one of Treelite's readers."""
-    exported = treelite.Model.deserialize_bytes(model.to_treelite().serialize_bytes())
+    exported = treelite.Model.deserialize_bytes(model.to_treelite(**options).serialize_bytes())
     matrices = [model.to_matrix(X)]
     if not model.schema_.derived:
         matrices.append(_by_hand(exported, X) if isinstance(X, pd.DataFrame) else X)

@@ -81,7 +81,7 @@ def test_tl2cgen(name, quantize, tmp_path):
         tl2cgen.export_lib(exported, "gcc", tmp_path / "model.so", {"quantize": quantize}, nthread=1)
         return tl2cgen.Predictor(tmp_path / "model.so", nthread=1).predict(tl2cgen.DMatrix(matrix))
 
-    check_treelite(*MODELS[name](), predict)
+    check_treelite(*MODELS[name](), predict, guard=False)
 
 
 @every_model
