@@ -26,10 +26,12 @@ from ...formulas.maths import exp, log
 from ...formulas.sampling import mix
 from ...losses.links import Link
 from ..binning.edges import sample_places
+from ..targets.times import Times
 
 MAX_OUTPUTS = 16  # that get statistics
 FENCE = 5.0  # times the distance from the median that nine rows in ten stay within: 8 sigma, if normal
 _SKEWED = 0.3  # the median deviation over the root mean square, which is 0.67 if normal
+_LEAST_EXPECTED = 0.25  # of the mean, added to each row's events, or an early one would be a wild value
 _CLASS_KEY = 2
 _BASE_SWEEPS = 8
 
@@ -59,6 +61,7 @@ class Outcomes:
     offset: Array | None
     n_classes: int  # if the target is one column of class numbers; otherwise 0
     aim: Aim
+    times: Times | None = None  # if the target is their log-rank scores
 
     @property
     def n_outputs(self) -> int:
@@ -85,8 +88,10 @@ class Outcomes:
         backend, xp, link = self.backend, self.backend.xp, self.aim.link
         values, weight = self.target[k, :], self.weight
         offset = None if self.offset is None else self.offset[k % self.offset.shape[0], :]
-        if self.aim.censored:  # winsorised, rare events would count for less than the time at risk
-            return Quantity(values, weight)
+        if self.times:  # a level's mean is its events over those expected, however long it was followed
+            expected = xp.astype(self.times.event, xp.float64) - values
+            expected = expected + _LEAST_EXPECTED * weighted_mean(backend, expected, weight)
+            return Quantity(values / expected, expected if weight is None else expected * weight)
         if link.log_odds:
             if offset is not None:
                 scores = xp.stack([0.0 * offset, offset * link.log_odds])
