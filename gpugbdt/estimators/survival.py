@@ -58,8 +58,8 @@ class GBDTSurvival(BoostedTrees):
 
     def _problem(self, config: BoostingConfig, backend: Backend, data: Prepared, *more: Any) -> Problem:
         if self.loss == "aft" and self.scale is None:
-            pilot = super()._problem(replace(config, eval_metric=None), backend, data).with_units()
-            loss = AFT(ERRORS[self.distribution], pilot_scale(pilot))
+            pilot = super()._problem(replace(config, eval_metric=None, derived=()), backend, data)
+            loss = AFT(ERRORS[self.distribution], pilot_scale(pilot.with_units()))
             config, data = replace(config, loss=LossConfig(loss=loss)), pilot.data
         return super()._problem(config, backend, data, *more)
 

@@ -16,8 +16,8 @@ from ..model.forest import Forest
 from ..training.config import Candidate
 from ..training.survival import AFTObjective, SurvivalObjective
 from .automatic import train
+from .baseline import calibrated
 from .candidates import Search, search_for
-from .curves import calibrated
 from .folds import DealtFolds
 from .problem import Outcome, Problem
 from .search import validate
@@ -46,9 +46,8 @@ def pilot_scale(problem: Problem) -> float:
     folds = DealtFolds(problem.train, units, 0, _PARTS, used, config.seed)
     held_out, boosters = cast(AFTObjective, folds.validation), problem.fold_boosters(_PILOT, folds)
     event = backend.xp.astype(held_out.times.event, backend.xp.float64)
-    progress = _PROGRESS * float(
-        exact_sum(backend, event * (1.0 if rows.weight is None else held_out.weight))
-    )
+    event = event if held_out.weight is None else event * held_out.weight
+    progress = _PROGRESS * float(exact_sum(backend, event))
     best = fit._replace(shift=0.0, loss=math.inf)
     for _ in range(_STAGES):
         for booster in boosters:
@@ -84,10 +83,8 @@ def train_survival(problem: Problem, learns_scale: bool) -> tuple[Outcome, Curve
 
 def _stand_ins(problem: Problem, outcome: Outcome) -> tuple[SurvivalObjective, Array]:
     """The rows that best stand for new ones, and their scores: held-out ones, or else the training rows."""
-    backend, (rows, *others) = (
-        problem.backend,
-        cast(list[SurvivalObjective], [problem.train, *problem.held_out]),
-    )
+    backend = problem.backend
+    rows, *others = cast(list[SurvivalObjective], [problem.train, *problem.held_out])
 
     def mark(one: SurvivalObjective) -> tuple[int, object]:
         return one.total_rows, exact_sum(backend, one.times.lower)

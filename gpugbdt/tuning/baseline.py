@@ -52,9 +52,8 @@ def calibrated(
         slope = fits[errors][0]
     levels, rise = table.curves(errors, slope).levels, _FAR * units[errors]
     times = np.r_[knots[0] * exp(-_FAR), knots, knots[-1] * exp(_FAR)]
-    return Curves(
-        errors, slope, times, np.r_[levels[0] - rise, levels, levels[-1] + (rise if scale else 0.0)]
-    )
+    levels = np.r_[levels[0] - rise, levels, levels[-1] + (rise if scale else 0.0)]
+    return Curves(errors, slope, times, levels)
 
 
 def _knots(train: SurvivalObjective) -> np.ndarray:
@@ -89,9 +88,8 @@ def _weights(rows: SurvivalObjective, first: Array, second: Array, shape: tuple[
     """The rows' weight by two indices, in units of an average row's."""
     xp = rows.backend.xp
     weight = xp.ones(rows.n_rows, dtype=xp.float64) if rows.weight is None else rows.weight
-    sums = RowGroups(rows.backend, xp.astype(first * shape[1] + second, xp.int32), math.prod(shape)).sums(
-        weight
-    )
+    cell = xp.astype(first * shape[1] + second, xp.int32)
+    sums = RowGroups(rows.backend, cell, math.prod(shape)).sums(weight)
     return sums.reshape(shape) * (rows.total_rows / math.fsum(sums[sums > 0].tolist()))
 
 
@@ -103,11 +101,8 @@ def _observed_odds(train: SurvivalObjective, cells: _Cells, knots: np.ndarray) -
     """For each knot, the odds of an event by then, among the rows at risk since the one before."""
     n = len(knots)
     weights = _weights(train, *cells, (n + 1, n + 2))
-    censored, certain, (after, by) = (
-        weights[1:, -1],
-        weights.diagonal(1)[:n],
-        np.nonzero(np.triu(weights[:, :-1], 2)),
-    )
+    censored, certain = weights[1:, -1], weights.diagonal(1)[:n]
+    after, by = np.nonzero(np.triu(weights[:, :-1], 2))
     mass = np.diff(knots, prepend=0.0) / (knots[-1] or 1.0)
     for _ in range(_TURNBULL_SWEEPS if len(after) else 1):
         # An event whose interval spans several cells is shared among them, by their masses.
