@@ -4,7 +4,7 @@ GLOSSARY = {
     "GBDTDistributionRegressor": """
 distribution : str
     `"normal"`, `"student_t"`, `"lognormal"`, `"gamma"` or `"negative_binomial"`: see
-    [distributions](distributions.md).
+    [distributions](survival-and-distributions.md#distributions).
 distribution_ : str
     The distribution that was fitted.
 """,
@@ -14,6 +14,7 @@ coverage : float
 """,
     "GBDTDistributionRegressor.explain": """
 parameter : {"centre", "spread", "tail"}
-    The [parameter](distributions.md) whose score to explain. Only Student's t has a tail.
+    The [parameter](survival-and-distributions.md#distributions) whose score to explain.
+    Only Student's t has a tail.
 """,
 }

@@ -3,7 +3,8 @@
 GLOSSARY = {
     "GBDTSurvival": """
 loss : {"cox", "aft"}
-    Cox's proportional hazards, or accelerated failure times: see [survival](survival.md).
+    Cox's proportional hazards, or accelerated failure times: see
+    [survival](survival-and-distributions.md#survival).
 distribution : {"normal", "logistic", "extreme"}
     That of the errors of the log of the time, for `loss="aft"`.
 scale : float

@@ -42,7 +42,7 @@ _FORESTS = {"centre": "forest_", "spread": "spread_forest_", "tail": "tail_fores
 @documented_class
 @dataclass(eq=False, repr=False, kw_only=True)
 class GBDTDistributionRegressor(RegressorMixin, BoostedTrees):
-    """Gradient-boosted trees for the whole distribution of one numeric target. See docs/distributions.md."""
+    """Gradient-boosted trees for a target's whole distribution. See docs/survival-and-distributions.md."""
 
     distribution: str = "normal"
     _always_validates = _predicts_spread = True
@@ -110,7 +110,7 @@ class GBDTDistributionRegressor(RegressorMixin, BoostedTrees):
     @documented("array of shape (rows, 2) or (rows, 3)", "The centre, the spread and any degrees of freedom.")
     @by_partition
     def predict_parameters(self, X: Any, *, offset: Any = None) -> Any:
-        """Predict the parameters of each row's distribution. See docs/distributions.md."""
+        """Predict the parameters of each row's distribution. See docs/survival-and-distributions.md."""
         return self._from_parameters(X, offset, lambda _, parameters: parameters)
 
     @documented("frozen scipy.stats distribution", "It has an entry for each row, and is in host memory.")

@@ -36,7 +36,7 @@ _SCALE = Range(Real, 0, above_low=True, optional=True)
 @documented_class
 @dataclass(eq=False, repr=False, kw_only=True)
 class GBDTSurvival(BoostedTrees):
-    """Gradient-boosted trees for the time to an event, which may be censored. See docs/survival.md."""
+    """Gradient-boosted trees for censored times to an event. See docs/survival-and-distributions.md."""
 
     loss: str = "cox"
     distribution: str = "normal"
