@@ -43,6 +43,8 @@ _OURS = [
     ("quantile", "", "quantile_alpha"),
     ("huber_delta", "", "huber_slope"),
     ("tweedie_power", "", "tweedie_variance_power"),
+    ("distribution", "", "aft_loss_distribution"),
+    ("scale", "", "aft_loss_distribution_scale"),
     ("top_k", "", "lambdarank_truncation_level lambdarank_num_pair_per_sample"),
     ("eval_metric", "", "metric metrics scoring feval custom_metric"),
     ("early_stopping_rounds", "", "early_stopping_round early_stopping n_iter_no_change od_wait"),

@@ -16,13 +16,13 @@ from gpugbdt import (
     GBDTIntervalRegressor,
     GBDTRanker,
     GBDTRegressor,
+    GBDTSurvival,
     RandomForestClassifier,
     RandomForestRegressor,
     cross_validate,
     load,
 )
 from gpugbdt.data import folds
-from gpugbdt.estimators.survival import GBDTSurvival
 from tests.helpers import assert_same_forest, customers, make_table
 
 RNG = np.random.default_rng(0)
