@@ -62,6 +62,7 @@ class Trials:
         self.metric = problem.deciding_metrics(folds.validation)[-1]
         self._chooser, self._tolerance = Chooser(problem), _tolerance(problem)
         self.candidates, self.trials = list[Candidate](), list[Trial]()
+        self._tried: set[tuple[Candidate, ...]] = set()
         with progress_bar(None, config.verbose) as bar:
             self._try(search.opening, bar)
             following = search.following(self.trials[0].rounds)
@@ -87,16 +88,17 @@ class Trials:
             self.credibility = credibility(self.folds.validation, problem.base, *scores, problem.loss_scales)
 
     def _try(self, candidates: Sequence[Candidate], bar: Any) -> None:
-        jobs = [self._trial(self._by_fold(candidate), bar) for candidate in candidates]
-        self.trials += self.problem.side_by_side(jobs, self.folds.used)
-        self.candidates += candidates
+        """A fold chooses its derived columns without its held-out rows. Two candidates may then be one."""
+        folds, jobs = self.folds, []
+        for candidate in candidates:
+            by_fold = tuple(self._chooser.settled(candidate, folds, fold) for fold in range(folds.used))
+            if by_fold not in self._tried or candidate.weight:
+                self._tried.add(by_fold)
+                self.candidates.append(candidate if any(own.derived for own in by_fold) else by_fold[0])
+                jobs.append(self._trial(by_fold, bar))
+        self.trials += self.problem.side_by_side(jobs, folds.used)
 
-    def _by_fold(self, candidate: Candidate) -> list[Candidate]:
-        """Each fold chooses its derived columns without the rows that it holds out."""
-        folds = self.folds
-        return [self._chooser.settled(candidate, folds, fold) for fold in range(folds.used)]
-
-    def _trial(self, by_fold: list[Candidate], bar: Any) -> Job[Trial]:
+    def _trial(self, by_fold: Sequence[Candidate], bar: Any) -> Job[Trial]:
         problem, folds = self.problem, self.folds
         if len(set(by_fold)) == 1:
             boosters = problem.fold_boosters(by_fold[0], folds)

@@ -59,6 +59,17 @@ def test_a_number_is_centred_within_its_category():
     model = GBDTRegressor(**QUICK).fit(X[:2000], own[:2000])
     assert "price - mean(price by town)" in model.derived_columns_
     assert model.score(X[2000:], own[2000:]) > 0.85
+    elsewhere = pd.DataFrame({"price": X.price[:2000].mean() + own, "town": pd.Categorical([999] * 3000)})
+    assert model.score(elsewhere, own) > 0.7  # a new town is taken for an average one
+
+
+@pytest.mark.parametrize(("trained", "served"), [("f4", "f8"), ("f8", "f4")])
+def test_the_rounding_errors_of_decimals_decide_no_split(trained, served):
+    rng = np.random.default_rng(0)
+    X = np.round(rng.lognormal(1, 0.5, (2000, 2)), 1)
+    model = GBDTRegressor(recipe=recipe([("+", [0, 1], -1.0)], [0, 1], rounds=100))
+    model.fit(X.astype(trained), X[:, 0] - X[:, 1] + rng.normal(size=2000))
+    assert_array_equal(model.predict(X.astype(served)), model.predict(X.astype(trained)))
 
 
 @pytest.mark.parametrize("effort", ["normal", "best"])

@@ -29,8 +29,10 @@ _SORTING_BYTES = 128  # of free memory for each value that is sorted, which take
 class DenseBinner:
     """The steps of `bin_table`. Features are sorted a chunk of them at a time."""
 
-    def __init__(self, backend: Backend, shape: tuple[int, int], max_bin: int) -> None:
-        self.backend, self.max_bin, self.n_rows = backend, max_bin, 0
+    def __init__(
+        self, backend: Backend, shape: tuple[int, int], max_bin: int, computed: bool = False
+    ) -> None:
+        self.backend, self.max_bin, self.computed, self.n_rows = backend, max_bin, computed, 0
         self.columns = backend.empty_bins(shape[1], shape[0])
         self._missed = backend.xp.zeros(shape[1], dtype=backend.xp.bool)
 
@@ -43,7 +45,7 @@ class DenseBinner:
 
         def edges_of(chunk: np.ndarray) -> EdgeChunk:
             runs = dense_runs(backend, source.read(backend, rows, _index(chunk)))
-            return chunk, choose_edges(backend, runs, self.max_bin, is_sampled(total))
+            return chunk, choose_edges(backend, runs, self.max_bin, is_sampled(total), self.computed)
 
         return backend.map(edges_of, self._chunks(features, min(total, SAMPLE_ROWS), total))
 
@@ -51,7 +53,7 @@ class DenseBinner:
         counts, chunks = ValueCounts(self.backend), self._chunks(features, min(train.shape[0], _SORTED_ROWS))
         for number, _, block in self._visit(train, chunks):
             counts.add(chunks[number], dense_runs(self.backend, block))
-        return counts.edges(chunks, self.max_bin)
+        return counts.edges(chunks, self.max_bin, self.computed)
 
     def add(self, source: Source, edges: Edges) -> None:
         for rows, block in blocks(self.backend, source, densely=True):

@@ -52,7 +52,9 @@ def last_runs(
     return n_bins, last_run
 
 
-def choose_edges(backend: Backend, runs: Runs, max_bin: int, sampled: bool) -> FeatureEdges:
+def choose_edges(
+    backend: Backend, runs: Runs, max_bin: int, sampled: bool, computed: bool = False
+) -> FeatureEdges:
     first, count = backend.to_host(runs.first), backend.to_host(runs.count)
     guarded = sampled and max_bin > 2 * _GUARD_RUNS
     n_bins, last_run = last_runs(backend, runs, first, count, max_bin, int(guarded))
@@ -60,7 +62,7 @@ def choose_edges(backend: Backend, runs: Runs, max_bin: int, sampled: bool) -> F
     pairs = np.minimum(last_run + np.arange(2)[:, None], runs.value.shape[0] - 1)
     below, above = _fetch(backend, runs.value, pairs).astype(np.float64) + 0.0
     low, median, high = _landmarks(backend, runs, first, count)
-    needless = _only_rounding(below, above, np.repeat(low, n_bins), np.repeat(high, n_bins))
+    needless = _only_rounding(below, above, np.repeat(low, n_bins), np.repeat(high, n_bins), computed)
     needless[ends - 1] = False
     with np.errstate(invalid="ignore"):
         middle = np.minimum(below / 2 + above / 2, np.finfo(np.float64).max)
@@ -90,15 +92,19 @@ def _landmarks(backend: Backend, runs: Runs, first: np.ndarray, count: np.ndarra
     return _fetch(backend, runs.value, np.maximum(at, first)).astype(np.float64)
 
 
-def _only_rounding(below: np.ndarray, above: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def _only_rounding(
+    below: np.ndarray, above: np.ndarray, low: np.ndarray, high: np.ndarray, computed: bool
+) -> np.ndarray:
     """Whether neighbouring values of a feature that runs from about `low` to `high` are meant as one.
 
     They are if float32 can hardly part them, or if they are what a cancellation leaves of zero. Their gap
     must also be nothing beside the feature's range. Integers, and values as large as timestamps, never are.
+    A `computed` value has the errors of operands that may be far larger, so there the range alone counts.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         gap, size = above - below, np.maximum(abs(below), abs(above))
         close = (gap <= 2.0**-23 * size) & (gap <= 2.0**-20 * (high - low)) & (size < 2.0**22)
+        close |= computed & (gap <= 2.0**-19 * (high - low)) & (gap < 1)
         return close | (size <= 2.0**-40 * np.minimum(np.minimum(-low, high), 2.0**22))
 
 

@@ -22,15 +22,22 @@ CELLS_PER_STORED = 10  # a sparse table with fewer is quicker, and hardly larger
 
 
 def bin_table(
-    backend: Backend, sources: Sequence[Source], n_levels: np.ndarray, max_bin: int, known: Bins | None = None
+    backend: Backend,
+    sources: Sequence[Source],
+    n_levels: np.ndarray,
+    max_bin: int,
+    known: Bins | None = None,
+    computed: bool = False,
 ) -> Bins:
     """Bin the sources' rows, one after another, with edges from the first.
 
     `n_levels` is 0 for a numeric feature. A categorical one holds codes below its number of levels.
     `known` is an earlier result for the same first source, which then is not read again.
+    `computed` features, which are dense, carry the rounding errors of what they were made of.
     """
     train, shape = sources[0], (sum(source.shape[0] for source in sources), len(n_levels))
-    binner = (SparseBinner if _is_sparse(train) else DenseBinner)(backend, shape, max_bin)
+    sizes = backend, shape, max_bin
+    binner = SparseBinner(*sizes) if _is_sparse(train) else DenseBinner(*sizes, computed)
     if known is None:
         edges = _bin_training_rows(binner, uploaded_source(backend, train), n_levels)
     else:

@@ -37,7 +37,7 @@ class ValueCounts:
         if self._waiting > len(self._counts[0][0]) + _FEW:  # so each entry is merged only a few times
             self._counts, self._waiting = [merge_counts(self._counts)], 0
 
-    def edges(self, chunks: Sequence[np.ndarray], max_bin: int) -> list[EdgeChunk]:
+    def edges(self, chunks: Sequence[np.ndarray], max_bin: int, computed: bool = False) -> list[EdgeChunk]:
         """From the counts of all shards. `chunks` cut the ascending features into stretches."""
         backend = self.backend
         feature, value, count = merged(backend, merge_counts(self._counts), merge_counts)
@@ -49,6 +49,6 @@ class ValueCounts:
             values, sizes = np.insert(value[own], at, np.nan), np.insert(count[own], at, 0)
             starts, firsts = np.append(0, np.cumsum(sizes)), first - first[0] + np.arange(len(chunk))
             runs = Runs(*map(backend.asarray, (values, starts, firsts, end - first)))
-            return chunk, choose_edges(backend, runs, max_bin, sampled=False)
+            return chunk, choose_edges(backend, runs, max_bin, sampled=False, computed=computed)
 
         return backend.map(edges_of, list(chunks))

@@ -93,7 +93,9 @@ class Deriver:
         learnt = [self._learnt(derived, earlier) if derived.categories else derived for derived in columns]
         schema = replace(before, derived=(*before.derived, *learnt))
         sources = self._sources(schema, len(before.column_of_feature))
-        bins = bin_table(backend, sources, np.zeros(sources[0].shape[1], np.int64), data.options.max_bin)
+        bins = bin_table(
+            backend, sources, np.zeros(sources[0].shape[1], np.int64), data.options.max_bin, computed=True
+        )
         sets = [r._replace(source=s) for r, s in zip(data.sets, self._sources(schema, 0), strict=True)]
         self.data = data._replace(
             schema=schema, bins=joined_bins(backend, self._dense_bins(), bins), sets=sets
@@ -154,14 +156,14 @@ class Deriver:
         else:
             whole, by_fold = self._means(derived.operands[0], entry, len(levels))
             if before and before.statistics is not None:
-                kept = before.statistics[earlier_codes(before, table)]
-                whole = np.where(np.isnan(kept), whole, kept)
+                codes = earlier_codes(before, table)
+                whole = np.where(codes[:, None] == codes[-1], whole, before.statistics[codes])
         derived = replace(derived, table=replace(table, statistics=whole))
         self._by_fold[derived] = by_fold
         return derived
 
     def _means(self, column: int, entry: Array, n_levels: int) -> tuple[np.ndarray, np.ndarray]:
-        """Of an input column's finite values by level; and by fold, NaN where no other fold has the level."""
+        """Of an input column's finite values, by level and by fold. A level that is new has that of all."""
         backend, xp, size = self.backend, self.backend.xp, (n_levels + 2) * FOLDS
         values = self._columns(self._inputs[0], [self.data.schema.features_of(column)[0]], np.float64)[0, :]
         finite = xp.isfinite(values)
@@ -170,9 +172,11 @@ class Deriver:
         sums = fixed_point_sums(backend, values / largest, scale, entry, size).reshape(-1, FOLDS)
         counts = group_totals(backend, xp.astype(finite, xp.int64), entry, size).reshape(-1, FOLDS)
         count = counts.sum(axis=1, keepdims=True)
-        with np.errstate(invalid="ignore"):
-            whole = sums.sum(axis=1, keepdims=True) / count / scale * largest
-        return whole, np.where(count > counts, whole, np.nan)[:, :, None]
+        means = np.where(
+            count, sums.sum(axis=1, keepdims=True) / np.maximum(count, 1), sums.sum() / max(count.sum(), 1)
+        )
+        whole = means / scale * largest
+        return whole, np.where(count > counts, whole, whole[-1])[:, :, None]
 
 
 def _reread(rows: Rows, schema: Schema) -> Source:

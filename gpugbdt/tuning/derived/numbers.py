@@ -16,6 +16,7 @@ from .residuals import agreement, rough_agreement, without_means
 _CELLS = 10  # that a candidate's values are cut into
 _ROWS_FOR_CUTS = 1024
 _LIKE_UNITS = 5.0  # the ratio of spreads up to which two columns are added as they are
+_NARROWER = 0.97  # than the number itself, or else a centred one is just a copy of it
 _SHORTLIST = 4  # times the number that may be chosen
 
 
@@ -28,12 +29,16 @@ def choose_numbers(
     `values` and `codes` have a sample of some numeric and of some category columns, by their numbers.
     """
     crosses = list(filter(allowed, _crosses(values)))
-    centred = list(filter(allowed, (Derived("centred", pair) for pair in itertools.product(values, codes))))
+    pairs = filter(allowed, (Derived("centred", pair) for pair in itertools.product(values, codes)))
+    centred = {d: _centred(values[d.operands[0]], codes[d.operands[1]]) for d in pairs}
+    centred = {
+        d: own for d, own in centred.items() if _spread(own) < _NARROWER * _spread(values[d.operands[0]])
+    }
     cells: dict[Derived, np.ndarray] = {}
     if crosses:
         cells |= zip(crosses, _cells(backend, _crossed(backend, values, crosses)), strict=True)
     if centred:
-        block = np.stack([_centred(values[d.operands[0]], codes[d.operands[1]]) for d in centred])
+        block = np.stack(list(centred.values()))
         cells |= zip(centred, _cells(backend, backend.asarray(block).T), strict=True)
     shortlist = sorted(cells, key=lambda d: -rough_agreement(cells[d], residuals))[: _SHORTLIST * most]
     evidence, chosen = dict.fromkeys(shortlist, np.inf), list[Derived]()
@@ -65,7 +70,7 @@ def _crosses(values: Mapping[int, np.ndarray]) -> Iterator[Derived]:
 
 
 def _centred(values: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """Less the mean of the level's other rows."""
+    """Less the mean of the level's other rows, or NaN without any."""
     finite = np.isfinite(values)
     own = np.where(finite, values, 0.0)
     with np.errstate(all="ignore"):
