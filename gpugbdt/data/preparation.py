@@ -95,7 +95,7 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
     train = _read_set(backend, given[0], options)
     known = train.targets._replace(class_factors=None) if options.shared else train.targets
     others = [_read_set(backend, batches, options, known) for batches in given[1:]]
-    target, weight, offset, _, _, classes, factors, _ = train.targets
+    target, weight, offset, _, _, classes, factors, times = train.targets
     placement, n_classes = train.rows.placement, _n_classes(classes, target)
 
     # Infer what each column holds, and which categories get target statistics.
@@ -104,7 +104,7 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
         train.rows, target, n_classes, options.categorical_features, options.max_bin, earlier, model
     )
     columns = with_ranks(train.rows, columns, options.monotone, earlier)
-    outcomes = Outcomes(backend, placement, target, weight, offset, n_classes, options.aim)
+    outcomes = Outcomes(backend, placement, target, weight, offset, n_classes, options.aim, times)
     encoder = Encoder(train.rows, outcomes, columns, earlier, model)
 
     # Turn the columns into features, and those into bins.

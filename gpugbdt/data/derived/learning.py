@@ -51,7 +51,7 @@ class Deriver:
     def outcomes(self) -> Outcomes:
         rows, data = self._train, self.data
         arrays = rows.target, rows.weight, rows.offset
-        return Outcomes(self.backend, self.placement, *arrays, data.n_classes, data.options.aim)
+        return Outcomes(self.backend, self.placement, *arrays, data.n_classes, data.options.aim, rows.times)
 
     @unlocked_property
     def summaries(self) -> tuple[str | float, ...]:
