@@ -19,10 +19,18 @@ from distributed import Client, LocalCluster, get_worker, secede, wait
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
-from gpugbdt import Dataset, GBDTClassifier, GBDTIntervalRegressor, GBDTRanker, RandomForestClassifier
+from gpugbdt import (
+    Dataset,
+    GBDTClassifier,
+    GBDTDistributionRegressor,
+    GBDTIntervalRegressor,
+    GBDTRanker,
+    RandomForestClassifier,
+)
 from gpugbdt.distributed import transport
 from tests.data.common import QUICK, classifier, messy_frame, regressor
 from tests.helpers import assert_same_forest, customers, make_table
+from tests.survival.common import assert_same_survival, at_visits, automatic, make_times
 
 X, Y = make_table(1500)
 LABELS = np.array(["low", "middling", "high"])[np.digitize(Y, [-1, 1])]
@@ -107,6 +115,30 @@ def test_frames_weights_and_early_stopping(client, n_workers):
 )
 def test_every_estimator(client, model, y):
     assert_same_fit(clone(model).fit(spread(client, X), spread(client, y)), clone(model).fit(X, y))
+
+
+@pytest.mark.parametrize("loss", ["cox", "aft"])
+def test_survival(client, loss):
+    X, y, _ = make_times(1500)
+    if loss == "aft":  # frames, with a category that gets target statistics
+        X, y = pd.DataFrame(X).assign(level=np.round(60 * X[:, 0]).astype(str)), pd.DataFrame(at_visits(y))
+    model = automatic(loss=loss, learning_rate=0.8, max_depth=2, early_stopping_rounds=2, cv=2, effort="fast")
+    expected, lazy = clone(model).fit(X, y), spread(client, X)
+    assert_same_survival(model.fit(lazy, spread(client, y, cuts=[0, 900, 1500])), expected)
+    assert_array_equal(
+        model.predict_survival(lazy, [0.5, 2]).compute(), expected.predict_survival(X, [0.5, 2])
+    )
+    assert_array_equal(model.predict_time(lazy).compute(), expected.predict_time(X))
+    assert model.score(lazy, spread(client, y)) == expected.score(X, y)
+
+
+def test_a_distribution(client):
+    model = GBDTDistributionRegressor(
+        distribution="student_t", learning_rate=0.8, max_depth=2, cv=2, device="cpu"
+    )
+    expected = clone(model).fit(X, Y)
+    assert_same_fit(model.fit(spread(client, X), spread(client, Y)), expected)
+    assert_array_equal(model.predict_parameters(X), expected.predict_parameters(X))
 
 
 @pytest.mark.parametrize("given", [False, True])
