@@ -133,9 +133,7 @@ def test_survival(client, loss):
 
 
 def test_a_distribution(client):
-    model = GBDTDistributionRegressor(
-        distribution="student_t", learning_rate=0.8, max_depth=2, cv=2, device="cpu"
-    )
+    model = GBDTDistributionRegressor(n_estimators=3, learning_rate=0.8, max_depth=2, cv=2, device="cpu")
     expected = clone(model).fit(X, Y)
     assert_same_fit(model.fit(spread(client, X), spread(client, Y)), expected)
     assert_array_equal(model.predict_parameters(X), expected.predict_parameters(X))
