@@ -171,7 +171,10 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
             )
         if continuing:
             return replace(continued(config, self.settings_), derived=tuple(range(len(self.schema_.derived))))
-        return config if self.recipe is None else with_recipe(config, self.recipe)
+        config = config if self.recipe is None else with_recipe(config, self.recipe)
+        for member in config.recipe:
+            check_parameters(given | vars(member) | {"n_estimators": member.rounds})
+        return config
 
     def _loss_config(self) -> LossConfig:
         return self._config(False).loss

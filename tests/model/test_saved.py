@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import gpugbdt
 from gpugbdt.model.file import FORMAT_VERSION
+from tests.data.derived.common import recipe
 
 SAVED = Path(__file__).with_name("saved")
 ROW = np.arange(120)
@@ -33,15 +35,41 @@ MODELS = {
     "ranker": (gpugbdt.GBDTRanker(**SMALL), Y // 4, {"qid": ROW % 6}, "predict"),
     "forest": (gpugbdt.RandomForestClassifier(**SMALL), LABELS, {}, "predict_proba"),
 }
+FIRST_VERSION = dict.fromkeys(MODELS, 1)
+DERIVED = recipe(
+    [
+        ("centred", [0, 2], 1.0),
+        ("&", [1, 2], 1.0),
+        ("/", [3, 0], 1.0),
+        ("+", [5, 0], -0.5),
+        ("*", [0, 3], 1.0),
+    ],
+    ["x", "few", "many"],
+    rounds=3,
+)
+TIMES = {"event": ROW % 4 > 0, "time": Y + 1}
+MODELS |= {
+    "derived": (gpugbdt.GBDTRegressor(recipe=DERIVED, max_depth=4), Y, {}, "predict"),
+    "cox": (gpugbdt.GBDTSurvival(**SMALL), TIMES, {}, "predict_time"),
+    "aft": (gpugbdt.GBDTSurvival(**SMALL, loss="aft"), TIMES, {}, "predict_time"),
+    "student": (
+        gpugbdt.GBDTDistributionRegressor(**SMALL, distribution="student_t"),
+        Y,
+        {},
+        "predict_parameters",
+    ),
+}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "version"), [(n, v) for n in MODELS for v in range(FIRST_VERSION.get(n, 3), FORMAT_VERSION + 1)]
+)
 def test_a_released_file_predicts_as_it_did(name, version):
     given, _, _, method = MODELS[name]
     model = gpugbdt.load(SAVED / f"v{version}-{name}.gbdt", device="cpu")
     assert type(model) is type(given)
-    assert (model.n_estimators, model.max_depth, list(model.feature_names_in_)) == (3, 4, list(TABLE))
+    assert (model.n_estimators, model.max_depth) == (given.n_estimators, 4)
+    assert list(model.feature_names_in_) == list(TABLE)
     expected = np.load(SAVED / f"v{version}-{name}.npy")
     np.testing.assert_array_equal(getattr(model, method)(TABLE), expected, strict=True)
 
@@ -60,6 +88,13 @@ def test_a_file_of_version_1_can_be_continued(name):
     stages = getattr(model.set_params(warm_start=True, n_estimators=5).fit(TABLE, y), f"staged_{method}")
     np.testing.assert_allclose(list(stages(TABLE))[2], np.load(SAVED / f"v1-{name}.npy"), atol=0.5)
     assert model.n_estimators_ == 5
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_from_before_recipes_can_be_frozen(version):
+    model = gpugbdt.load(SAVED / f"v{version}-classifier.gbdt").frozen().fit(TABLE, LABELS)
+    expected = clone(MODELS["classifier"][0]).fit(TABLE, LABELS)
+    np.testing.assert_array_equal(model.predict_proba(TABLE), expected.predict_proba(TABLE))
 
 
 if __name__ == "__main__":

@@ -151,6 +151,7 @@ TWO = np.c_[Y, 1000 * X.age]
         (GBDTRegressor(multi_strategy="vector_leaf", **QUICK), TWO, {}),
         (GBDTRegressor(n_estimators=5, random_state=np.random.default_rng(0), subsample=0.5), Y, {}),
         (GBDTClassifier(**QUICK), np.digitize(Y, [0.9, 1.2]), {}),
+        (GBDTClassifier(multiclass_hessian="friedman", **QUICK), np.digitize(Y, [0.9, 1.2]), {}),
         (GBDTRanker(**QUICK), np.digitize(Y, [0.9, 1.2]), {"qid": np.arange(300) // 10}),
     ],
 )
@@ -191,6 +192,7 @@ def test_a_frozen_interval_model_keeps_its_centre_and_calibrates_anew():
         ({"recipe": "yesterday's"}, X, "recipe must be"),
         ({"recipe": recipe([("/", [0, 5], 1.0)], ["income"])}, X, "recipe must be"),
         ({"recipe": recipe([], [], rounds=0)}, X, "recipe must be"),
+        ({"recipe": recipe([], [], rounds=2.5)}, X, "n_estimators must be"),
         ({"effort": "most"}, X, "effort must be one of"),
     ],
 )
