@@ -31,5 +31,5 @@ def test_skops_saves_a_model_that_has_been_used(kind):
     unused = skops.get_untrusted_types(data=skops.dumps(model))
     expected, _ = model.predict(X), model.explain(X)
     loaded = skops.loads(skops.dumps(model), trusted=unused)
-    assert not loaded.forest_.cache and list(vars(loaded.schema_)) == ["columns"]
+    assert not loaded.forest_.cache and list(vars(loaded.schema_)) == ["columns", "derived"]
     assert_array_equal(loaded.predict(X), expected)

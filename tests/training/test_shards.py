@@ -23,6 +23,7 @@ from gpugbdt.backends.devices import choose_backend
 from gpugbdt.collective.checkpoint import Checkpoint
 from gpugbdt.collective.groups import RowGroups
 from gpugbdt.training.grower import Grower
+from gpugbdt.tuning.derived import residuals
 from tests.helpers import assert_same_forest, make_table
 from tests.shards import fit_on_shards, run_shards
 
@@ -156,6 +157,11 @@ def automatic(case):
         return GBDTRegressor(random_state=0), (X[::8], y[::8]), {}
     kind = GBDTClassifier if case == "classes" else GBDTRegressor
     return kind(**quick), (X, y, weight), {"eval_set": [(X[::2] + 0.5, y[::2])]} if case == "eval_set" else {}
+
+
+@pytest.fixture(autouse=True)
+def short_pilots(monkeypatch):
+    monkeypatch.setattr(residuals, "_PILOT_ROUNDS", 2)
 
 
 @pytest.mark.parametrize("case", ["regressor", "classes", "ranker", "eval_set", "intervals", "tiny"])

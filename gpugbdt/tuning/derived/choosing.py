@@ -32,7 +32,7 @@ class Style(NamedTuple):
 
 
 STYLES = {1: Style(2, 3, 5, 1.5, 12), 2: Style(3, 3, 8, 0.5, 16)}
-_FEWEST_ROWS = 50
+_FEW_ROWS = 100  # they cannot tell hundreds of candidates apart
 _ROWS_FOR_NUMBERS, _FEWEST_BINS = 20_000, 8  # a numeric column with fewer values is left alone
 _MOST_TERMS = 4  # which keeps a name readable
 _CATEGORIES, _CENTRING = 8, 3  # how many are tried in combinations, and for centring
@@ -74,7 +74,7 @@ class Chooser:
     def _may_derive(self) -> bool:
         """Not if a sparse matrix of the table would be binned as one. The input's form must not matter."""
         backend, bins, train = self.backend, self.deriver.data.bins, self.problem.train
-        if train.total_rows < _FEWEST_ROWS or not isinstance(bins, DenseBins):
+        if train.total_rows <= _FEW_ROWS or not isinstance(bins, DenseBins):
             return False
         zero_bins = 1 + np.add.reduceat(bins.edges.upper < 0, bins.edges.starts[:-1], dtype=np.int64)
         n_inputs = len(self._schema.inputs.column_of_feature)

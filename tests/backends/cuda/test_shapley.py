@@ -6,6 +6,7 @@ import pytest
 from gpugbdt.backends.cuda import open_gpu
 from gpugbdt.backends.cuda.predict import shapley
 from gpugbdt.backends.devices import choose_backend
+from gpugbdt.data.schema import Column, Schema
 from gpugbdt.explain.plan import make_plan
 from tests.backends.test_operations import random_forest
 
@@ -14,7 +15,8 @@ def planned(sizes, width, n_rows):
     rng = np.random.default_rng(0)
     forest = random_forest(rng, sizes, width, 12)
     forest.cover[:] = rng.random(len(forest.cover))
-    plan = make_plan(forest, np.arange(12) * 9 // 10)
+    widths = np.bincount(np.arange(12) * 9 // 10)
+    plan = make_plan(forest, Schema(tuple(Column(statistics=np.zeros((2, n))) for n in widths)))
     return plan.trees, rng.choice(np.r_[rng.normal(size=30), np.nan, 3, 40], (len(plan.features), n_rows))
 
 
