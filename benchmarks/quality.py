@@ -75,8 +75,11 @@ def _catboost(data: Data, settings: Settings) -> _Entrant:
     import catboost
 
     data, categories = _with_text(data)
-    common = {"verbose": 0, "allow_writing_files": False, "thread_count": settings.threads or -1}
-    common |= {"cat_features": categories, "task_type": "CPU" if settings.device == "cpu" else "GPU"}
+    common: dict[str, Any] = {"verbose": 0, "allow_writing_files": False, "cat_features": categories}
+    common |= {
+        "thread_count": settings.threads or -1,
+        "task_type": "CPU" if settings.device == "cpu" else "GPU",
+    }
     return _Entrant(_by_task(data, catboost, "CatBoost", {"loss_function": "Poisson"}, **common), data)
 
 
