@@ -75,7 +75,7 @@ _SEARCHES = {  # by the most rows that they serve
     50: Search(_SMALL, 10, 10).changed(subsample=1.0),
     100: Search(_SMALL, 5, 5).changed(subsample=1.0),
     2_000: Search(_SMALL, 5, 5),
-    5_000: Search(_SMALL, 5, 3, low_noise=[*_LOW_NOISE, _RANDOM]),
+    5_000: Search(_SMALL, 5, 3, low_noise=[*_LOW_NOISE, _RANDOM, _SHALLOW]),
     10_000: Search(_SMALL, 5, 2, low_noise=[*_LOW_NOISE, _RANDOM]),
     25_000: Search(_MEDIUM, 5, 1, low_noise=_LOW_NOISE),
     100_000: Search(_MEDIUM, 8, 1, low_noise=_LOW_NOISE).changed(learning_rate=0.08),
