@@ -35,7 +35,11 @@ def port_sklearn(model: Any) -> Ported:
     t.ours |= {"max_leaves": t.take("max_leaf_nodes"), "colsample_bynode": t.take("max_features") or 1.0}
     stops = (_histogram if kind.__name__.startswith("Hist") else _exact)(t, task)
     if stops:  # on rows that it holds out itself, as the automatic rounds do
-        t.ours |= {"n_estimators": "auto", "early_stopping_rounds": given["n_iter_no_change"]}
+        t.ours |= {
+            "n_estimators": "auto",
+            "effort": "fast",
+            "early_stopping_rounds": given["n_iter_no_change"],
+        }
     t.ignore("n_iter_no_change validation_fraction tol")
     return t.finish(f"GBDT{task}")
 
