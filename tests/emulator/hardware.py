@@ -24,6 +24,7 @@ class OutOfMemoryError(MemoryError):
 class _Current(threading.local):
     def __init__(self):
         self.devices, self.streams, self.busy = [0], [], lambda: False
+        self.stream = None  # None is the default one. `streams` has only those of `with` blocks
         self.has_context = False  # the runtime gives a thread one when it needs to, and the driver never does
 
 
@@ -55,7 +56,7 @@ class Machine:
     @property
     def recording(self):
         """The list of launches that the current stream is capturing, or None."""
-        return self.current.streams[-1].recording if self.current.streams else None
+        return self.current.stream and self.current.stream.recording
 
     def outside_capture(self, what):
         if self.recording is not None:
@@ -202,13 +203,19 @@ class Stream:
             None,
         )
 
-    def __enter__(self):
+    def use(self):
         assert self.null or self.device_id == machine.device, "the stream belongs to another device"
-        machine.current.streams.append(self)
+        machine.current.stream = self
+        return self
+
+    def __enter__(self):
+        machine.current.streams.append(self.use())
         return self
 
     def __exit__(self, *_):
-        machine.current.streams.pop()
+        """Like CuPy, it goes back to the enclosing block's stream, and forgets one that `use` has set."""
+        *outer, _ = machine.current.streams
+        machine.current.streams, machine.current.stream = outer, outer[-1] if outer else None
 
     def synchronize(self):
         machine.synchronize()

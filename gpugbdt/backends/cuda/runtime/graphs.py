@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from .streams import using
+
 _MAX_SEQUENCES = 256
 
 
@@ -67,7 +69,7 @@ def _captured(launches: tuple[Any, ...]) -> Any:
     import cupy
 
     # The default stream cannot capture, and a blocking one would be spoilt by other threads' use of it.
-    with cupy.cuda.Stream(non_blocking=True) as stream:
+    with using(stream := cupy.cuda.Stream(non_blocking=True)):
         stream.begin_capture()
         try:
             _launch(launches)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...jobs import Job, T
@@ -16,6 +17,19 @@ _MOST_STREAMS = 8
 _BYTES_PER_JOB = 2 << 30  # that must be free
 # CuPy's pool keeps freed memory for the stream that allocated it, so a thread keeps its streams.
 _KEPT = threading.local()
+
+
+@contextlib.contextmanager
+def using(stream: Any) -> Iterator[None]:
+    """CuPy's own `with stream` ends on the default stream if the caller had set another with `use`."""
+    import cupy
+
+    before = cupy.cuda.get_current_stream()
+    try:
+        stream.use()
+        yield
+    finally:
+        before.use()
 
 
 def side_by_side(backend: CudaDevice, jobs: Sequence[Job[T]]) -> list[T]:
@@ -33,14 +47,16 @@ def side_by_side(backend: CudaDevice, jobs: Sequence[Job[T]]) -> list[T]:
                 if starts := stream not in running and bool(waiting):
                     running[stream] = waiting.popleft()
                 if stream in running:
-                    with stream:
+                    with using(stream):
                         try:
                             next(jobs[running[stream]])
                         except StopIteration as end:
                             results[running.pop(stream)] = end.value
-                    if starts:
+                    if starts:  # its first step may have made arrays that all the jobs share
                         stream.synchronize()
     finally:
         for stream in streams:
             stream.synchronize()
+        for job in jobs:  # or an error's traceback would keep their memory and their progress bars
+            job.close()
     return [results[number] for number in range(len(jobs))]
