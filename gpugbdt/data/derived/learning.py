@@ -154,16 +154,18 @@ class Deriver:
             whole = carried_over(before, table, found.whole) if before else found.whole
             table, by_fold = replace(table, summaries=summaries), training_table(found, whole)
         else:
-            whole, by_fold = self._means(derived.operands[0], entry, len(levels))
-            if before and before.statistics is not None:
+            whole, elsewhere = self._means(derived.operands[0], entry, len(levels))
+            if before and before.statistics is not None:  # only a new level's mean is learnt
                 codes = earlier_codes(before, table)
-                whole = np.where(codes[:, None] == codes[-1], whole, before.statistics[codes])
+                new = (codes == codes[-1]) & elsewhere.any(axis=1)
+                whole = np.where(new[:, None], whole, before.statistics[codes])
+            by_fold = np.where(elsewhere, whole, whole[-1])[:, :, None]
         derived = replace(derived, table=replace(table, statistics=whole))
         self._by_fold[derived] = by_fold
         return derived
 
     def _means(self, column: int, entry: Array, n_levels: int) -> tuple[np.ndarray, np.ndarray]:
-        """Of an input column's finite values, by level and by fold. A level that is new has that of all."""
+        """Of an input column's finite values by level, or else of all. Also, whether other folds have any."""
         backend, xp, size = self.backend, self.backend.xp, (n_levels + 2) * FOLDS
         values = self._columns(self._inputs[0], [self.data.schema.features_of(column)[0]], np.float64)[0, :]
         finite = xp.isfinite(values)
@@ -175,8 +177,7 @@ class Deriver:
         means = np.where(
             count, sums.sum(axis=1, keepdims=True) / np.maximum(count, 1), sums.sum() / max(count.sum(), 1)
         )
-        whole = means / scale * largest
-        return whole, np.where(count > counts, whole, whole[-1])[:, :, None]
+        return means / scale * largest, count > counts
 
 
 def _reread(rows: Rows, schema: Schema) -> Source:

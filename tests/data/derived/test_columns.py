@@ -219,3 +219,16 @@ def test_a_warm_start_keeps_what_the_trees_mean_when_levels_are_added(model):
     assert after["effect(shop & item)"].corr(before["effect(shop & item)"]) > 0.95
     assert np.corrcoef(list(continued.staged_predict(X))[7], model.predict(X))[0, 1] > 0.95
     assert (matrix(continued, more)["count(shop & item)"] > 0).all()
+
+
+def test_a_warm_start_trains_on_the_centred_numbers_that_it_predicts_from():
+    centring = recipe([("centred", [0, 1], 1.0)], ["income", "day"])
+    table, own = X[["income", "day"]], X.income - X.groupby("day", observed=True).income.transform("mean")
+    model = GBDTRegressor(recipe=centring).fit(table, own.fillna(0))
+    elsewhere = table.assign(day=pd.Categorical([9] * len(X)))
+    before = [model.to_matrix(rows) for rows in (table, elsewhere)]
+    dearer = table.assign(income=table.income + 3)
+    model.set_params(warm_start=True, n_estimators=40).fit(dearer, own.fillna(0))
+    seen = [model.to_matrix(rows) for rows in (table, elsewhere)]
+    assert_array_equal(seen, before)
+    assert model.score(dearer, own.fillna(0)) > 0.97
