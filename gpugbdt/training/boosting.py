@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..backends.growth import TreeParameters
+from ..backends.protocol import Backend
 from ..backends.tables import Array, Bins
 from ..data import Source, blocks, taken_bins
 from ..model.forest import Forest
@@ -65,13 +66,9 @@ class Booster:
         (whole,) = forests
         if whole.n_rounds == self.rounds:
             return
-        backend, forest = self.backend, whole.rounds(self.rounds, whole.n_rounds)
+        forest = whole.rounds(self.rounds, whole.n_rounds)
         for own, source in zip(self.set_scores(), self.sources, strict=True):
-            for rows, features in blocks(backend, source):
-                block = backend.xp.empty((own.shape[0], rows.stop - rows.start), dtype=own.dtype)
-                block[...] = own[:, rows]
-                backend.add_scores(forest, features, block)
-                own[:, rows] = block
+            add_trees(self.backend, forest, source, own)
         self.assembler.start_from(whole)
         self.rounds = whole.n_rounds
 
@@ -101,3 +98,13 @@ class Booster:
 
     def forest(self) -> Forest:
         return self.assembler.forest()
+
+
+def add_trees(backend: Backend, forest: Forest, source: Source, score: Array) -> Array:
+    """Adds to `score`, (outputs, rows), which may be a view, and returns it."""
+    for rows, features in blocks(backend, source):
+        block = backend.xp.empty((score.shape[0], rows.stop - rows.start), dtype=score.dtype)
+        block[...] = score[:, rows]
+        backend.add_scores(forest, features, block)
+        score[:, rows] = block
+    return score

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from ..backends.tables import Array
 from ..collective.groups import RowGroups
 from ..collective.reductions import total
-from ..data import Source, blocks
 from ..formulas.maths import log
 from ..model.forest import Forest
 from ..training.metrics.measures import loss_metric
@@ -30,7 +29,7 @@ class Parameter(NamedTuple):
     def of(problem: Problem, found: Validated) -> Parameter:
         forest, rows, others = found.outcome.forest, found.rows, None
         if problem.splits or total(problem.backend, rows.shape[0]) < problem.train.total_rows:
-            others = scores(problem.train, problem.data.sets[0].source, forest)
+            others = problem.scores_of(forest)
         return Parameter(
             forest, in_every_row(problem, rows, found.score, others), rows, found.folds.trained_share
         )
@@ -58,16 +57,6 @@ class Parameter(NamedTuple):
         return min(tried, key=lambda one: one.loss(objective))
 
 
-def scores(objective: Objective, source: Source, forest: Forest) -> Array:
-    """Of the objective's rows, whose features are in `source`."""
-    backend, score = objective.backend, objective.start_scores(forest.base)
-    for rows, features in blocks(backend, source):
-        block = backend.xp.asarray(score[:, rows], copy=True)
-        backend.add_scores(forest, features, block)
-        score[:, rows] = block
-    return score
-
-
 def best_shift(objective: Objective, score: Array) -> float:
     everyone = RowGroups.single(objective.backend, objective.n_rows)
     return float(objective.best_steps(objective.gradients(score), score, 0, everyone, _LONGEST_SHIFT)[0])
@@ -81,8 +70,8 @@ def refit_gain(problem: Problem, centre: Parameter) -> float:
     """
     if problem.splits or problem.units.kind == "blocks":  # new rows may lie beyond all of these, in time
         return 0.0
-    rows, source = problem.train, problem.data.sets[0].source
-    each = rows.start_scores(problem.base), centre.score, scores(rows, source, centre.forest)
+    rows = problem.train
+    each = rows.start_scores(problem.base), centre.score, problem.scores_of(centre.forest)
     constant, held_out, trained = (centre._replace(score=score).loss(rows) for score in each)
     if not 0 <= trained < held_out < constant:
         return 0.0

@@ -17,7 +17,7 @@ from ..training.config import BoostingConfig, Candidate
 from ..training.metrics.measures import loss_metric
 from ..training.objective import Objective
 from .automatic import best_evaluated, train
-from .calibration import Parameter, best_shift, refit_gain, scores
+from .calibration import Parameter, best_shift, refit_gain
 from .candidates import Search, search_for
 from .families import Family
 from .problem import Outcome, Problem
@@ -173,10 +173,7 @@ def _evaluation_decides(problem: Problem) -> bool:
 
 def _evaluation_scores(problem: Problem, parameters: list[Parameter]) -> list[Array]:
     """The last evaluation set's. Only the centre has an offset."""
-    rows, source = problem.held_out[-1], problem.data.sets[-1].source
-    return [
-        scores(replace(rows, offset=None) if k else rows, source, p.forest) for k, p in enumerate(parameters)
-    ]
+    return [problem.scores_of(p.forest, len(problem.held_out), not k) for k, p in enumerate(parameters)]
 
 
 def _shift_to_evaluation(problem: Problem, family: Family, parameters: list[Parameter]) -> float:

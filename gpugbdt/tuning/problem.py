@@ -19,7 +19,7 @@ from ..collective.reductions import exact_sum, is_spread
 from ..data import Deriver, Prepared, Units
 from ..losses.regression import SquaredError
 from ..model.forest import Forest
-from ..training.boosting import Booster
+from ..training.boosting import Booster, add_trees
 from ..training.config import AUTOMATIC, BoostingConfig, Candidate
 from ..training.loop import running
 from ..training.metrics.direction import is_greater_better
@@ -168,6 +168,12 @@ class Problem:
         """The last of the `metrics`, for some training rows' scores."""
         return self.metrics(self.train.take(rows))[-1].measure(score)
 
+    def scores_of(self, forest: Forest, number: int = 0, offset: bool = True) -> Array:
+        """Of the training rows, or of those of another of the sets: (outputs, rows)."""
+        rows = [self.train, *self.held_out][number]
+        start = (rows if offset else replace(rows, offset=None)).start_scores(forest.base)
+        return add_trees(self.backend, forest, self.data.sets[number].source, start)
+
     def tree_parameters(self, candidate: Candidate) -> TreeParameters:
         if candidate not in self._parameters:
             found = self.config.tree_parameters(candidate, self.data.schema, self.train, self.base)
@@ -182,15 +188,10 @@ class Problem:
         derived = {"derived": candidate.derived or self.config.derived}
         return {"weight": weight, "n_estimators": forest.n_rounds} | chosen | penalties | derived
 
-    def booster(
-        self, candidate: Candidate, sets: list[Objective], copies: int = 1, base: np.ndarray | None = None
-    ) -> Booster:
+    def booster(self, candidate: Candidate, sets: list[Objective], copies: int = 1) -> Booster:
         """For the training rows, perhaps under other weights or targets, and any evaluation sets."""
         config = replace(self.config, multi_strategy="one_output_per_tree") if copies > 1 else self.config
-        sources, base = (
-            [rows.source for rows in self.data.sets[: len(sets)]],
-            np.tile(self.base if base is None else base, copies),
-        )
+        sources, base = [rows.source for rows in self.data.sets[: len(sets)]], np.tile(self.base, copies)
         params, features = self.tree_parameters(candidate), config.features(candidate, self.data.schema)
         return Booster(config, params, self.data.bins, sets, sources, base, copies > 1, features)
 

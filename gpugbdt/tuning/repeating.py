@@ -30,9 +30,8 @@ def repeat(problem: Problem) -> Outcome:
         outcome = _blended(problem.with_objectives([problem.train]), recipe)
     if not problem.held_out:
         return outcome
-    booster = problem.booster(first, [problem.train, *problem.held_out], base=outcome.forest.base)
-    booster.catch_up([outcome.forest])
-    return outcome._replace(best_score=problem.set_metrics[-1][-1].measure(booster.set_scores()[-1]))
+    score = problem.scores_of(outcome.forest, len(problem.held_out))
+    return outcome._replace(best_score=problem.set_metrics[-1][-1].measure(score))
 
 
 def _blended(problem: Problem, candidates: Sequence[Candidate]) -> Outcome:

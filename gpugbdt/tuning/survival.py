@@ -6,13 +6,10 @@ import math
 from dataclasses import replace
 from typing import cast
 
-from ..backends.links import Output
 from ..backends.tables import Array
 from ..collective.reductions import count, exact_sum, weighted_mean
-from ..data import blocks
 from ..losses.errors import Extreme
 from ..model.curves import Curves
-from ..model.forest import Forest
 from ..training.config import Candidate
 from ..training.survival import AFTObjective, SurvivalObjective
 from .automatic import train
@@ -22,7 +19,6 @@ from .folds import DealtFolds
 from .problem import Outcome, Problem
 from .search import validate
 
-_RAW = Output()
 _PARTS = 5
 _PILOT = Candidate(learning_rate=0.4, max_depth=4, colsample_bynode=0.7, reg_lambda_factor=5)
 _HELD_OUT_EVENTS = 150  # they give the scale to about 6%
@@ -96,18 +92,9 @@ def _stand_ins(problem: Problem, outcome: Outcome) -> tuple[SurvivalObjective, A
         if problem.units.kind == "rows" and not problem.splits:
             return held_out, score
     elif new:
-        held_out, score = others[new[-1] - 1], _scores(problem, outcome.forest, new[-1])
+        held_out, score = others[new[-1] - 1], problem.scores_of(outcome.forest, new[-1])
     else:
-        return rows, _scores(problem, outcome.forest, 0)
+        return rows, problem.scores_of(outcome.forest)
     # They are no random sample, so their mean score may be that of a later cohort, or of a few groups.
-    mean = weighted_mean(backend, _scores(problem, outcome.forest, 0), rows.weight)
+    mean = weighted_mean(backend, problem.scores_of(outcome.forest), rows.weight)
     return held_out, score + (mean - weighted_mean(backend, score, held_out.weight))
-
-
-def _scores(problem: Problem, forest: Forest, number: int) -> Array:
-    """Those of one of the sets."""
-    backend, rows = problem.backend, problem.data.sets[number]
-    score = backend.xp.empty((1, rows.n_rows), dtype=backend.xp.float64)
-    for some, features in blocks(backend, rows.source):
-        score[0, some] = backend.predict(forest, features, _RAW)
-    return score if rows.offset is None else score + rows.offset
