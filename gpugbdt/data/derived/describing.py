@@ -1,4 +1,4 @@
-"""Names derived columns, and drops those that no tree uses."""
+"""Names derived columns, and drops those that no tree uses or that repeat another."""
 
 from __future__ import annotations
 
@@ -60,14 +60,32 @@ def only(schema: Schema, kept: Sequence[int]) -> Schema:
     )
 
 
+def _originals(schema: Schema) -> tuple[Schema, np.ndarray]:
+    """Several searches of one fit may have derived the same column. The first then stands for the others.
+
+    Returns the schema with such operands replaced, and the feature that stands for each feature.
+    """
+    first: dict[tuple[object, ...], int] = {}
+    numbers, derived = list(range(len(schema.columns))), []
+    for number, one in enumerate(schema.derived, len(numbers)):
+        derived.append(one := replace(one, operands=tuple(numbers[n] for n in one.operands)))
+        numbers.append(first.setdefault((one.operation, one.operands, one.scale), number))
+    column = schema.column_of_feature
+    starts = np.searchsorted(column, np.arange(len(numbers)))
+    return replace(schema, derived=tuple(derived)), np.arange(len(column)) + (starts[numbers] - starts)[
+        column
+    ]
+
+
 def pruned(schema: Schema, forests: Sequence[Forest]) -> tuple[Schema, list[Forest]]:
     if not schema.derived:
         return schema, list(forests)
+    schema, original = _originals(schema)
     column = schema.column_of_feature
-    used = np.concatenate([column[forest.feature[forest.feature >= 0]] for forest in forests])
+    used = np.concatenate([column[original[forest.feature[forest.feature >= 0]]] for forest in forests])
     kept = with_operands(schema, np.unique(used).tolist())
     stays = (column < len(schema.columns)) | np.isin(column, kept)
-    moved = np.append(np.cumsum(stays) - 1, -1)
+    moved = np.append((np.cumsum(stays) - 1)[original], -1)
     return only(schema, kept), [
         replace(forest, n_features=int(stays.sum()), feature=moved[forest.feature]) for forest in forests
     ]

@@ -232,3 +232,15 @@ def test_a_warm_start_trains_on_the_centred_numbers_that_it_predicts_from():
     seen = [model.to_matrix(rows) for rows in (table, elsewhere)]
     assert_array_equal(seen, before)
     assert model.score(dearer, own.fillna(0)) > 0.97
+
+
+def test_columns_that_several_targets_derive_are_kept_once():
+    again = [(op, [n + 7 * (n >= 7) for n in operands], scale) for op, operands, scale in DERIVED.values()]
+    twice = recipe([*DERIVED.values(), *again])
+    twice["members"] = [
+        twice["members"][0] | {"target": k, "derived": list(range(7 * k, 7 * k + 7))} for k in range(2)
+    ]
+    both = GBDTRegressor(recipe=twice).fit(X, np.c_[Y, Y])
+    assert both.derived_columns_ == list(DERIVED)
+    twice["members"][1]["derived"] = list(range(7))
+    assert_same_forest(both, GBDTRegressor(recipe=twice).fit(X, np.c_[Y, Y]))
