@@ -53,6 +53,8 @@ class GBDTSurvival(BoostedTrees):
                 raise ValueError(f"{name} must be one of {', '.join(map(repr, known))}, not {value!r}.")
         if not _SCALE.holds(self.scale):
             raise ValueError(f"scale must be {_SCALE}, not {self.scale!r}.")
+        if continuing and hasattr(self, "scale_") and (self.scale_ is None) != (self.loss == "cox"):
+            raise ValueError("warm_start needs the same loss as the earlier fit: their risks differ in kind.")
         loss = Cox() if self.loss == "cox" else AFT(ERRORS[self.distribution], float(self.scale or 1.0))
         return replace(super()._config(continuing), loss=LossConfig(loss=loss))
 

@@ -97,6 +97,12 @@ def test_saving_and_continuing(loss, tmp_path):
         assert_equal(earlier.baseline_, whole.baseline_)
 
 
+@pytest.mark.parametrize(("first", "second"), [("cox", "aft"), ("aft", "cox")])
+def test_a_warm_start_cannot_change_the_loss(first, second):
+    with pytest.raises(ValueError, match="the same loss"):
+        quick(loss=first).fit(X, Y).set_params(loss=second, warm_start=True, n_estimators=99).fit(X, Y)
+
+
 @both_losses
 def test_a_frozen_fit_has_the_same_curves(loss):
     model = automatic(loss=loss).fit(X, Y)
