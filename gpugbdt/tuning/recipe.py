@@ -42,7 +42,11 @@ def recipe_of(schema: Schema, members: Sequence[Member]) -> Recipe:
             {"operation": d.operation, "operands": [moved[n] for n in d.operands], "scale": d.scale}
             for d in only(schema, kept).derived
         ],
-        "members": [m | {"derived": [kept.index(first + n) for n in m.get("derived", ())]} for m in members],
+        "members": [
+            {name: value.item() if isinstance(value, np.generic) else value for name, value in m.items()}
+            | {"derived": [kept.index(first + n) for n in m.get("derived", ())]}
+            for m in members
+        ],
     }
 
 

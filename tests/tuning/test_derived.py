@@ -150,6 +150,7 @@ TWO = np.c_[Y, 1000 * X.age]
         (GBDTRegressor(**QUICK), TWO, {}),
         (GBDTRegressor(multi_strategy="vector_leaf", **QUICK), TWO, {}),
         (GBDTRegressor(n_estimators=5, random_state=np.random.default_rng(0), subsample=0.5), Y, {}),
+        (GBDTRegressor(n_estimators=2, max_depth=np.int64(3), subsample=np.float32(0.7)), Y, {}),
         (GBDTClassifier(**QUICK), np.digitize(Y, [0.9, 1.2]), {}),
         (GBDTClassifier(multiclass_hessian="friedman", **QUICK), np.digitize(Y, [0.9, 1.2]), {}),
         (GBDTRanker(**QUICK), np.digitize(Y, [0.9, 1.2]), {"qid": np.arange(300) // 10}),
