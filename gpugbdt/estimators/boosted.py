@@ -25,7 +25,7 @@ from ..training.observers import History
 from ..tuning.automatic import train
 from ..tuning.candidates import continued
 from ..tuning.problem import Outcome, Problem
-from ..tuning.recipe import derived_columns, recipe_of, settings_of, with_recipe
+from ..tuning.recipe import for_table, recipe_of, settings_of, with_recipe
 from .base import ForestEstimator
 from .fitting import common_attributes, prepared, without_unused_columns
 from .foreign import ForeignKeywordsMixin
@@ -108,16 +108,16 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
                 assert call_back
                 return call_back(number, history, lambda: copy.copy(self)._finish(problem, so_far()))
 
-            kept, before = data.sets[0].kept, None
+            kept, before, derived = data.sets[0].kept, None, []
             splits = splits and among_kept(splits, None if kept is None else backend.to_host(kept))
             if earlier:
                 forest = recoded(self.forest_, self.schema_, data.schema)
                 before = Outcome(forest, self.settings_, self.evals_result_, self.best_score_)
-            problem = self._problem(config, backend, data, splits, before, watcher if call_back else None)
-            if earlier:
-                problem.deriver.add(self.schema_.derived, self.schema_)
+                derived = list(self.schema_.derived)
             elif config.recipe:
-                problem.deriver.add(derived_columns(self.recipe, data.schema))
+                config, derived = for_table(config, self.recipe, data.schema)
+            problem = self._problem(config, backend, data, splits, before, watcher if call_back else None)
+            problem.deriver.add(derived, self.schema_ if earlier else None)
             outcome, more = self._train(problem)
             return self._finish(problem, outcome, **more)
 

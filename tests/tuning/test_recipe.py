@@ -2,14 +2,16 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from gpugbdt import GBDTRegressor
-from tests.data.derived.common import recipe
+from tests.data.derived.common import DERIVED, recipe, shops, with_all_kinds
 from tests.helpers import assert_same_forest, make_table
 
 X, Y = make_table(200, 4, missing=0)
+SHOPS, SALES = shops()
 
 
 def frozen(names):
@@ -52,3 +54,18 @@ def test_no_other_column_is_taken_for_one(names, later, message):
 def test_an_array_stands_for_a_frame_without_names():
     model, again = frozen(None)
     assert_same_forest(again.fit(X, Y), model)
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("item", None),
+        ("day", pd.Categorical([None] * 800, [0, 1])),
+        ("end", SHOPS.end + pd.to_timedelta(np.arange(800), "ns")),
+        ("debt", 2**60 + np.arange(800)),
+    ],
+    ids=["no values", "no categories", "nanoseconds", "huge integers"],
+)
+def test_what_a_table_cannot_give_is_left_out(column, values):
+    model = with_all_kinds().fit(SHOPS.assign(**{column: values}), SALES)
+    assert model.derived_columns_ == [name for name in DERIVED if column not in name]
