@@ -23,8 +23,8 @@ from ..formulas.maths import exp
 from ..losses.names import LossConfig
 from ..model.forest import Forest
 from ..training.config import BoostingConfig
-from ..tuning.distributions import train_distribution
-from ..tuning.families import FAMILIES, Family
+from ..tuning.calibrated.distributions import train_distribution
+from ..tuning.calibrated.families import FAMILIES, Family
 from ..tuning.problem import Outcome, Problem
 from .base import linked_scores
 from .boosted import BoostedTrees, check_whole_fit

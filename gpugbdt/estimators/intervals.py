@@ -14,7 +14,7 @@ from ..distributed import by_partition
 from ..docstrings import documented, documented_class
 from ..losses.links import Link
 from ..losses.names import REGRESSION_LOSSES, check_name
-from ..tuning.intervals import train_intervals
+from ..tuning.calibrated.intervals import train_intervals
 from ..tuning.problem import Outcome, Problem
 from .base import linked_scores
 from .boosted import BoostedTrees, check_whole_fit

@@ -20,8 +20,8 @@ from ..losses.survival import AFT, Cox
 from ..model.curves import Curves
 from ..training.config import BoostingConfig
 from ..training.metrics.concordance import Concordance
+from ..tuning.calibrated.survival import pilot_scale, train_survival
 from ..tuning.problem import Outcome, Problem
-from ..tuning.survival import pilot_scale, train_survival
 from .base import raw_scores
 from .boosted import BoostedTrees
 from .parameters import Range

@@ -7,7 +7,7 @@ import numpy as np
 from ..losses.distributions import TAIL_RANGE
 from ..losses.links import Link
 from ..model.forest import Forest
-from ..tuning.families import Family
+from ..tuning.calibrated.families import Family
 from .onnx_export import Export
 
 

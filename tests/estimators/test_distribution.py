@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpugbdt import GBDTDistributionRegressor, GBDTRegressor, load
 from gpugbdt.plot import calibration
-from gpugbdt.tuning import distributions
+from gpugbdt.tuning.calibrated import distributions
 from tests.helpers import assert_same_forest
 from tests.interop.runtimes import check_treelite
 from tests.shards import fit_on_shards

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from gpugbdt.backends.devices import choose_backend
 from gpugbdt.losses.distributions import NegativeBinomialSpread, NormalSpread, StudentTail
 from gpugbdt.training.objective import Objective
-from gpugbdt.tuning.families import FAMILIES
+from gpugbdt.tuning.calibrated.families import FAMILIES
 
 HOST = choose_backend("portable")
 N_ROWS = 60

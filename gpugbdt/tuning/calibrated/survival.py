@@ -6,18 +6,18 @@ import math
 from dataclasses import replace
 from typing import cast
 
-from ..backends.tables import Array
-from ..collective.reductions import count, exact_sum, weighted_mean
-from ..losses.errors import Extreme
-from ..model.curves import Curves
-from ..training.config import Candidate
-from ..training.survival import AFTObjective, SurvivalObjective
-from .automatic import train
+from ...backends.tables import Array
+from ...collective.reductions import count, exact_sum, weighted_mean
+from ...losses.errors import Extreme
+from ...model.curves import Curves
+from ...training.config import Candidate
+from ...training.survival import AFTObjective, SurvivalObjective
+from ..automatic import train
+from ..candidates import Search, search_for
+from ..folds import DealtFolds
+from ..problem import Outcome, Problem
+from ..search import validate
 from .baseline import calibrated
-from .candidates import Search, search_for
-from .folds import DealtFolds
-from .problem import Outcome, Problem
-from .search import validate
 
 _PARTS = 5
 _PILOT = Candidate(learning_rate=0.4, max_depth=4, colsample_bynode=0.7, reg_lambda_factor=5)

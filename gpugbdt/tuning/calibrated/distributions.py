@@ -9,19 +9,19 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..backends.tables import Array
-from ..formulas.maths import exp
-from ..losses.distributions import StudentTail
-from ..model.forest import Forest
-from ..training.config import BoostingConfig, Candidate
-from ..training.metrics.measures import loss_metric
-from ..training.objective import Objective
-from .automatic import best_evaluated, train
+from ...backends.tables import Array
+from ...formulas.maths import exp
+from ...losses.distributions import StudentTail
+from ...model.forest import Forest
+from ...training.config import BoostingConfig, Candidate
+from ...training.metrics.measures import loss_metric
+from ...training.objective import Objective
+from ..automatic import best_evaluated, train
+from ..candidates import Search, search_for
+from ..problem import Outcome, Problem
+from ..search import Validated, choose, validate
 from .calibration import Parameter, best_shift, refit_gain
-from .candidates import Search, search_for
 from .families import Family
-from .problem import Outcome, Problem
-from .search import Validated, choose, validate
 from .stages import for_spread, in_every_row
 
 _FEWEST_ROWS = 5

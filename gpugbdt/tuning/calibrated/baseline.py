@@ -16,14 +16,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ..backends.tables import Array
-from ..collective.groups import RowGroups
-from ..collective.reductions import anywhere, peak, weighted_mean
-from ..collective.risk_sets import event_times, places_among
-from ..formulas.maths import exp, log
-from ..losses.errors import ERRORS
-from ..model.curves import Curves, interpolate
-from ..training.survival import SurvivalObjective
+from ...backends.tables import Array
+from ...collective.groups import RowGroups
+from ...collective.reductions import anywhere, peak, weighted_mean
+from ...collective.risk_sets import event_times, places_among
+from ...formulas.maths import exp, log
+from ...losses.errors import ERRORS
+from ...model.curves import Curves, interpolate
+from ...training.survival import SurvivalObjective
 
 _KNOTS, _EVEN_KNOTS = 128, 32
 _BIN_WIDTH, _MOST_BINS = 0.125, 512  # of the scores, in units of the errors

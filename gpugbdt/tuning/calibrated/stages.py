@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..backends.tables import Array
-from ..model.forest import Forest
-from ..training.config import BoostingConfig
-from .problem import Problem
+from ...backends.tables import Array
+from ...model.forest import Forest
+from ...training.config import BoostingConfig
+from ..problem import Problem
 
 
 def in_every_row(problem: Problem, rows: Array, values: Array, others: Array | None = None) -> Array:

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.protocol import Backend
-from ..backends.tables import Array
-from ..collective.groups import RowGroups
-from ..formulas.maths import exp, log, softplus
-from ..formulas.trace import Float, formula, maximum, sqrt
-from ..losses import distributions as losses
-from ..losses import regression
-from ..losses.base import Loss
-from ..losses.regression import Huber, Poisson, SquaredError
-from ..training.objective import Objective
+from ...backends.protocol import Backend
+from ...backends.tables import Array
+from ...collective.groups import RowGroups
+from ...formulas.maths import exp, log, softplus
+from ...formulas.trace import Float, formula, maximum, sqrt
+from ...losses import distributions as losses
+from ...losses import regression
+from ...losses.base import Loss
+from ...losses.regression import Huber, Poisson, SquaredError
+from ...training.objective import Objective
 
 _SMALLEST_ERROR = 1e-3  # of a typical one, so that exact predictions leave some spread
 _ROUNDING = 2.0**-50  # of a target

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from ..collective.groups import RowGroups
-from ..formulas.maths import exp, log
-from ..losses.names import LossConfig
-from ..model.forest import Forest
-from .candidates import Search, search_for
-from .problem import Outcome, Problem
-from .search import validate
+from ...collective.groups import RowGroups
+from ...formulas.maths import exp, log
+from ...losses.names import LossConfig
+from ...model.forest import Forest
+from ..candidates import Search, search_for
+from ..problem import Outcome, Problem
+from ..search import validate
 from .stages import for_spread, in_every_row, rescaled
 
 _SMALLEST_ERROR = 1e-3  # of the typical radius, so that an exact prediction has a logarithm

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..backends.tables import Array
-from ..collective.groups import RowGroups
-from ..collective.reductions import total
-from ..formulas.maths import log
-from ..model.forest import Forest
-from ..training.metrics.measures import loss_metric
-from ..training.objective import Objective
-from .problem import Problem
-from .search import Validated
+from ...backends.tables import Array
+from ...collective.groups import RowGroups
+from ...collective.reductions import total
+from ...formulas.maths import log
+from ...model.forest import Forest
+from ...training.metrics.measures import loss_metric
+from ...training.objective import Objective
+from ..problem import Problem
+from ..search import Validated
 from .stages import in_every_row, rescaled
 
 _POWERS = (1.0, 0.5, 0.75, 1.25)  # noise calls for flatter trees, and an early stop for steeper ones
