@@ -89,6 +89,11 @@ _PORTFOLIO = [
     *_deriving(_GREEDY, _RANDOM, _SHALLOW, _DAMPED),
     *_deriving(_DAMPED_RANDOM, _DEEP, _DEEP_RANDOM, style=2),
 ]  # fmt: skip
+_SMALL_PORTFOLIO = [
+    _GREEDY, _RANDOM, _SHALLOW, _DAMPED_RANDOM,
+    *_deriving(_RANDOM, _SHALLOW, _DAMPED, _DAMPED_RANDOM),
+    *_deriving(_RANDOM, _SHALLOW, _DAMPED_RANDOM, style=2),
+]  # fmt: skip
 _LARGE_PORTFOLIO = [
     _LARGE,
     _DAMPED,
@@ -96,8 +101,9 @@ _LARGE_PORTFOLIO = [
     *_deriving(_LARGE_DEEP, _DEEP_RANDOM, style=2),
 ]
 _BEST_SEARCHES = {
-    50: Search(_PORTFOLIO, 10, 10).changed(subsample=1.0),
-    100: Search(_PORTFOLIO, 5, 5).changed(subsample=1.0),
+    50: Search(_SMALL_PORTFOLIO, 10, 10).changed(subsample=1.0),
+    100: Search(_SMALL_PORTFOLIO, 5, 5).changed(subsample=1.0),
+    2_000: Search(_SMALL_PORTFOLIO, 5, 5),
     10_000: Search(_PORTFOLIO, 5, 5),
     25_000: Search(_PORTFOLIO, 5, 3),
     100_000: Search(_PORTFOLIO, 8, 2),
