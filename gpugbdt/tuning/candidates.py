@@ -29,7 +29,9 @@ _DAMPED = replace(_GREEDY, max_depth=4, subsample=0.7, colsample_bynode=0.3, reg
 _DAMPED_RANDOM = replace(_RANDOM, max_depth=5, subsample=0.7, colsample_bynode=0.4, reg_lambda_factor=8)
 _DEEP = replace(_GREEDY, max_depth=9, subsample=0.8, colsample_bynode=0.4, reg_lambda_factor=3)
 _DEEP_RANDOM = replace(_RANDOM, max_depth=10, colsample_bynode=0.5)
-_LARGE = replace(_GREEDY, learning_rate=0.1, max_depth=8, subsample=0.8, reg_lambda_factor=10)
+# A large table's trees take all its rows: where a class is rare, a sample of them costs over 1%.
+_LARGE = replace(_GREEDY, learning_rate=0.1, max_depth=8, reg_lambda_factor=10)
+_LARGE_DAMPED = replace(_LARGE, colsample_bynode=0.15)
 _LARGE_DEEP = replace(_DEEP, learning_rate=0.1, max_depth=12)
 
 
@@ -79,9 +81,7 @@ _SEARCHES = {  # by the most rows that they serve
     10_000: Search(_SMALL, 5, 2, low_noise=[*_LOW_NOISE, _RANDOM]),
     25_000: Search(_MEDIUM, 5, 1, low_noise=_LOW_NOISE),
     100_000: Search(_MEDIUM, 8, 1, low_noise=_LOW_NOISE).changed(learning_rate=0.08),
-    1_000_000: Search([_LARGE, *_deriving(_DAMPED)], 20, 1, False, _deriving(_LARGE_DEEP), 30).changed(
-        learning_rate=0.1
-    ),
+    1_000_000: Search([_LARGE, *_deriving(_LARGE_DAMPED)], 20, 1, False, _deriving(_LARGE_DEEP), 30),
     math.inf: Search([_PLAIN], 50, 1, refit=False),
 }
 _PORTFOLIO = [
@@ -96,8 +96,8 @@ _SMALL_PORTFOLIO = [
 ]  # fmt: skip
 _LARGE_PORTFOLIO = [
     _LARGE,
-    _DAMPED,
-    *_deriving(_DAMPED, _RANDOM),
+    _LARGE_DAMPED,
+    *_deriving(_LARGE_DAMPED, _RANDOM),
     *_deriving(_LARGE_DEEP, _DEEP_RANDOM, style=2),
 ]
 _BEST_SEARCHES = {
