@@ -27,11 +27,12 @@ _SHALLOW = replace(
 )
 _DAMPED = replace(_GREEDY, max_depth=4, subsample=0.7, colsample_bynode=0.3, reg_lambda_factor=10)
 _DAMPED_RANDOM = replace(_RANDOM, max_depth=5, subsample=0.7, colsample_bynode=0.4, reg_lambda_factor=8)
+_NARROW = replace(_GREEDY, colsample_bynode=0.15, reg_lambda_factor=10)
 _DEEP = replace(_GREEDY, max_depth=9, subsample=0.8, colsample_bynode=0.4, reg_lambda_factor=3)
 _DEEP_RANDOM = replace(_RANDOM, max_depth=10, colsample_bynode=0.5)
 # A large table's trees take all its rows: where a class is rare, a sample of them costs over 1%.
 _LARGE = replace(_GREEDY, learning_rate=0.1, max_depth=8, reg_lambda_factor=10)
-_LARGE_DAMPED = replace(_LARGE, colsample_bynode=0.15)
+_LARGE_NARROW = replace(_NARROW, learning_rate=0.1, max_depth=8)
 _LARGE_DEEP = replace(_DEEP, learning_rate=0.1, max_depth=12)
 
 
@@ -71,7 +72,7 @@ class Search(NamedTuple):
         return self._replace(candidates=each[0], low_noise=each[1])
 
 
-_SMALL, _MEDIUM = [_GREEDY, *_deriving(_RANDOM), _SHALLOW], [_GREEDY, *_deriving(_DAMPED_RANDOM)]
+_SMALL, _MEDIUM = [_GREEDY, *_deriving(_RANDOM), _SHALLOW], [_GREEDY, *_deriving(_DAMPED_RANDOM), _NARROW]
 _LOW_NOISE = _deriving(_DEEP, _RANDOM)
 _SEARCHES = {  # by the most rows that they serve
     50: Search(_SMALL, 10, 10).changed(subsample=1.0),
@@ -81,7 +82,7 @@ _SEARCHES = {  # by the most rows that they serve
     10_000: Search(_SMALL, 5, 2, low_noise=[*_LOW_NOISE, _RANDOM]),
     25_000: Search(_MEDIUM, 5, 1, low_noise=_LOW_NOISE),
     100_000: Search(_MEDIUM, 8, 1, low_noise=_LOW_NOISE).changed(learning_rate=0.08),
-    1_000_000: Search([_LARGE, *_deriving(_LARGE_DAMPED)], 20, 1, False, _deriving(_LARGE_DEEP), 30),
+    1_000_000: Search([_LARGE, *_deriving(_LARGE_NARROW)], 20, 1, False, _deriving(_LARGE_DEEP), 30),
     math.inf: Search([_PLAIN], 50, 1, refit=False),
 }
 _PORTFOLIO = [
@@ -96,8 +97,8 @@ _SMALL_PORTFOLIO = [
 ]  # fmt: skip
 _LARGE_PORTFOLIO = [
     _LARGE,
-    _LARGE_DAMPED,
-    *_deriving(_LARGE_DAMPED, _RANDOM),
+    _LARGE_NARROW,
+    *_deriving(_LARGE_NARROW, _RANDOM),
     *_deriving(_LARGE_DEEP, _DEEP_RANDOM, style=2),
 ]
 _BEST_SEARCHES = {
@@ -105,8 +106,8 @@ _BEST_SEARCHES = {
     100: Search(_SMALL_PORTFOLIO, 5, 5).changed(subsample=1.0),
     2_000: Search(_SMALL_PORTFOLIO, 5, 5),
     10_000: Search(_PORTFOLIO, 5, 5),
-    25_000: Search(_PORTFOLIO, 5, 3),
-    100_000: Search(_PORTFOLIO, 8, 2),
+    25_000: Search([*_PORTFOLIO, _NARROW], 5, 3),
+    100_000: Search([*_PORTFOLIO, _NARROW], 8, 2),
     1_000_000: Search(_LARGE_PORTFOLIO, 10, 1).changed(learning_rate=0.08),
     math.inf: Search(_LARGE_PORTFOLIO, 20, 1).changed(learning_rate=0.1),
 }
