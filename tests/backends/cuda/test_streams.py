@@ -10,7 +10,6 @@ from gpugbdt.backends.devices import choose_backend
 from gpugbdt.training.boosting import Booster
 from gpugbdt.tuning import candidates
 from gpugbdt.tuning.derived import residuals
-from tests import emulator
 from tests.emulator.ordering import StreamWatch
 from tests.helpers import assert_same_forest
 
@@ -23,8 +22,8 @@ BRIEF = {"learning_rate": 0.7, "max_depth": 2, "max_bin": 16}
 
 @pytest.fixture
 def faults(cupy, monkeypatch):
-    """Only the emulator can list any. It gets a T4's memory, which is room for several jobs."""
-    monkeypatch.setattr(emulator.machine, "memory_limit", 16 << 30)
+    """Only the emulator can list any. These jobs are tiny, so there is room for many."""
+    monkeypatch.setattr("gpugbdt.backends.cuda.runtime.streams._BYTES_PER_JOB", 1 << 20)
     return StreamWatch(monkeypatch).faults
 
 
