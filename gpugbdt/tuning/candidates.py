@@ -80,7 +80,8 @@ _SEARCHES = {  # by the most rows that they serve
     2_000: Search(_SMALL, 5, 5),
     5_000: Search(_SMALL, 5, 3, low_noise=[*_LOW_NOISE, _RANDOM, _SHALLOW]),
     10_000: Search(_SMALL, 5, 2, low_noise=[*_LOW_NOISE, _RANDOM]),
-    25_000: Search(_MEDIUM, 5, 1, low_noise=_LOW_NOISE),
+    # From here on one fold chooses the derived columns. While it is small, two sets make that steadier.
+    25_000: Search(_MEDIUM, 5, 1, low_noise=_deriving(_DEEP) + _deriving(_RANDOM, style=2)),
     100_000: Search(_MEDIUM, 8, 1, low_noise=_LOW_NOISE).changed(learning_rate=0.08),
     1_000_000: Search([_LARGE, *_deriving(_LARGE_NARROW)], 20, 1, False, _deriving(_LARGE_DEEP), 30),
     math.inf: Search([_PLAIN], 50, 1, refit=False),
