@@ -166,7 +166,7 @@ class GBDTDistributionRegressor(RegressorMixin, BoostedTrees):
         model.forest_ = self._forests[parameter]
         return super(GBDTDistributionRegressor, model).explain(X, interactions=interactions)
 
-    @documented("treelite.Model", "A model of `predict`, with one feature for each input column.")
+    @documented("treelite.Model", "A model of `predict` that takes what `to_matrix` gives.")
     def to_treelite(self, *, guard: bool = True) -> treelite.Model:
         """Export the centre's trees to Treelite. See docs/export.md."""
         if not self._family.centre_is_mean:

@@ -59,19 +59,19 @@ class _Builder:
         tables = np.concatenate(self.keys), np.concatenate(self.values)
         return np.array(order), Derivation(inputs, steps, *tables, self.n_features, self.n_slots)
 
-    def _new_slots(self, count: int = 1) -> int:
-        self.n_slots += count
-        return self.n_slots - count
+    def _new_slot(self) -> int:
+        self.n_slots += 1
+        return self.n_slots - 1
 
     def _input(self, place: int) -> int:
         if place not in self.read:
-            self.read[place] = self._new_slots()
+            self.read[place] = self._new_slot()
         return self.read[place]
 
     def _feature(self, feature: int) -> int:
         """Its slot, once the steps so far have filled that."""
         if feature not in self.slots:
-            self.slots[feature] = self._new_slots()
+            self.slots[feature] = self._new_slot()
         number, slot = int(self.schema.column_of_feature[feature]), self.slots[feature]
         if feature < len(self.places.features):
             self.read[self.places.features[feature]] = slot

@@ -29,6 +29,7 @@ from ...collective.reductions import (
     weighted_mean,
 )
 from ...formulas.sampling import mix
+from ...formulas.sums import ordered_sum
 from .outcomes import Outcomes
 
 FOLDS = 5
@@ -103,7 +104,7 @@ class _Means(NamedTuple):
 
 
 def _joined(means: Sequence[_Means], counts: np.ndarray) -> Statistics:
-    rows = _total(counts)
+    rows = ordered_sum(counts)
     frequency = np.minimum(rows, 1.0)
     if any(mean.clear for mean in means):
         frequency = _frequencies(rows)
@@ -124,36 +125,33 @@ def _frequencies(rows: np.ndarray) -> np.ndarray:
     return rows + np.where(rows >= _ROWS_TO_SINGLE_OUT, np.arange(len(rows)) / MAX_BINS, 0.0)
 
 
-def _total(values: np.ndarray) -> np.ndarray:
-    """The sum along the last axis, in an order that no machine changes."""
-    return np.cumsum(values, axis=-1)[..., -1]
-
-
 def _shrunk(total: np.ndarray, mass: np.ndarray, squares: float, n_rows: int) -> _Means:
     """From sums of weighted residuals and of weights, (codes, folds)."""
-    level_total, level_mass = _total(total), _total(mass)
+    level_total, level_mass = ordered_sum(total), ordered_sum(mass)
     seen = level_mass > 0
     if not squares or not seen[:-2].any():
         return _Means(np.zeros(len(total)), np.zeros(total.shape), False)
     # One-way analysis of variance gives the weight of the prior: noise variance over the levels' variance.
-    n_seen, all_mass = int(seen.sum()), float(_total(level_mass))
-    between = float(_total(level_total[seen] * level_total[seen] / level_mass[seen]))
+    n_seen, all_mass = int(seen.sum()), float(ordered_sum(level_mass))
+    between = float(ordered_sum(level_total[seen] * level_total[seen] / level_mass[seen]))
     noise = max(squares - between, 0.0) / max(n_rows - n_seen, 1)
     # The prior describes the levels, whatever the missing rows are like: an unseen level gets its mean.
-    seen[-2], present = False, float(_total(level_mass[:-2]))
-    centre = float(_total(level_total[:-2])) / present
+    seen[-2], present = False, float(ordered_sum(level_mass[:-2]))
+    centre = float(ordered_sum(level_total[:-2])) / present
     total, level_total = total - centre * mass, level_total - centre * level_mass
-    between = float(_total(level_total[seen] * level_total[seen] / level_mass[seen]))
+    between = float(ordered_sum(level_total[seen] * level_total[seen] / level_mass[seen]))
     signal = between - (int(seen.sum()) - 1) * noise
-    spread = present - float(_total(level_mass[seen] * level_mass[seen])) / present
+    spread = present - float(ordered_sum(level_mass[seen] * level_mass[seen])) / present
     rows = noise * spread / signal * n_rows / all_mass if signal > 0 else math.inf
     prior = round(min(max(rows, 1 / 16), n_rows) * 16) / 16 * all_mass / n_rows
     variance = squares / all_mass
-    error = math.sqrt(noise / variance * float(_total(level_mass / (level_mass + prior))) / all_mass)
+    error = math.sqrt(noise / variance * float(ordered_sum(level_mass / (level_mass + prior))) / all_mass)
     clear = between >= _CLEAR_RATIO * (between - signal) or signal >= _CLEAR_SHARE * squares
     size = np.unique(np.frexp(level_mass[seen] * n_rows / all_mass)[1], return_inverse=True)[1]
     size_total, size_mass = np.bincount(size, level_total[seen]), np.bincount(size, level_mass[seen])
-    by_size = float(_total(size_total * size_total / size_mass)) > (len(size_mass) + _TELLING_COUNT) * noise
+    by_size = (
+        float(ordered_sum(size_total * size_total / size_mass)) > (len(size_mass) + _TELLING_COUNT) * noise
+    )
     if not clear and signal < _LEAST_SHARE * squares:
         return _Means(np.zeros(len(total)), np.zeros(total.shape), False, by_size)
     step = math.ldexp(0.5, math.frexp(max((_STEP if clear else _COARSE_STEP) * error, _FINEST_STEP))[1])

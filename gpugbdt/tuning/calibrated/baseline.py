@@ -21,6 +21,7 @@ from ...collective.groups import RowGroups
 from ...collective.reductions import anywhere, peak, weighted_mean
 from ...collective.risk_sets import event_times, places_among
 from ...formulas.maths import exp, log
+from ...formulas.sums import ordered_sum
 from ...losses.errors import ERRORS
 from ...model.curves import Curves, interpolate
 from ...training.survival import SurvivalObjective
@@ -121,11 +122,6 @@ def _mean_curve(odds: np.ndarray) -> np.ndarray:
     return np.cumprod(1.0 / (1.0 + odds))
 
 
-def _total(values: np.ndarray) -> np.ndarray:
-    """Over the last axis, in an order that no machine changes."""
-    return np.cumsum(values, axis=-1)[..., -1]
-
-
 class _Table:
     """The scored rows, by knot and by bin of the score."""
 
@@ -146,7 +142,7 @@ class _Table:
         last = xp.where(censored, after, (after + by + 1) // 2)  # the last cell in which a row is at risk
         both = _weights(rows, xp.where(censored, last + (n + 1), last), self.bin, (2 * n + 2, n_bins))
         at_risk, self.censored = _from_here(both[: n + 1] + both[n + 1 :]), both[n + 1 : -1]
-        self.shares, self.at_risk = at_risk[0] / _total(at_risk[0]), at_risk[1:]
+        self.shares, self.at_risk = at_risk[0] / ordered_sum(at_risk[0]), at_risk[1:]
 
     def _survival(self, curves: Curves) -> np.ndarray:
         """(levels, bins)."""
@@ -162,7 +158,7 @@ class _Table:
         low, high = -_REACH - slope * self.risks[-1], _REACH - slope * self.risks[0]
         grid = low + (high - low) / _GRID * np.arange(_GRID + 1)
         curves = Curves(errors, slope, self.knots, grid)
-        fall = np.maximum.accumulate(-_total(self._survival(curves) * self.shares))
+        fall = np.maximum.accumulate(-ordered_sum(self._survival(curves) * self.shares))
         odds = self.odds
         for sweep in range(_SWEEPS):
             if sweep:
@@ -175,9 +171,9 @@ class _Table:
         """The model's odds of each cell's event among all survivors, over those among the rows at risk."""
         stays = np.minimum(survival[1:] / survival[:-1], 1.0)
         survivors = self.at_risk + survival[:-1] * np.cumsum(self.censored / survival[:-1], axis=0)
-        survivors = survivors / np.maximum(_total(survivors), 1e-300)[:, None]
+        survivors = survivors / np.maximum(ordered_sum(survivors), 1e-300)[:, None]
         among_all, among_seen = (
-            (_total(rows * (1.0 - stays)) + 1e-12) / (_total(rows * stays) + 1e-12)
+            (ordered_sum(rows * (1.0 - stays)) + 1e-12) / (ordered_sum(rows * stays) + 1e-12)
             for rows in (survivors, self.at_risk + _PRIOR_ROWS * survivors)
         )
         return among_all / among_seen

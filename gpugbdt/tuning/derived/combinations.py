@@ -12,7 +12,7 @@ from .residuals import agreement
 
 _FEWEST_LEVELS = 128  # trees tell fewer apart by themselves
 _MORE_LEVELS = 1.02  # than its parts have. Otherwise one of those all but decides it
-_STANDARD_ERRORS, _LEAST = 4.0, 0.0
+_STANDARD_ERRORS = 4.0
 _TRIPLES = 0.25
 
 
@@ -37,5 +37,5 @@ def choose_combinations(
         ranked = sorted(evidence, key=lambda derived: -evidence[derived])
         if not chosen and max(evidence.values(), default=0.0) < _STANDARD_ERRORS:
             break
-        chosen += [derived for derived in ranked if evidence[derived] > _LEAST][:room]
+        chosen += [derived for derived in ranked if evidence[derived] > 0][:room]
     return chosen

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...collective.rows import gather_values
+from ...formulas.sums import ordered_sum
 from ...training.config import Candidate
 from ...training.loop import run
 from ...training.objective import Objective
@@ -54,22 +55,17 @@ def _standardised(values: np.ndarray) -> tuple[float, np.ndarray]:
     """Their spread, and the values in units of it."""
     largest = float(np.abs(values).max()) or 1.0
     values = values / largest
-    values -= total(values) / len(values)
-    spread = math.sqrt(total(values * values) / len(values))
+    values -= float(ordered_sum(values)) / len(values)
+    spread = math.sqrt(float(ordered_sum(values * values)) / len(values))
     values = np.clip(values / (spread or 1.0), -_CLIP, _CLIP)
-    return spread * largest, values - total(values) / len(values)
-
-
-def total(values: np.ndarray) -> float:
-    """A sum in an order that no machine changes."""
-    return float(np.cumsum(values)[-1])
+    return spread * largest, values - float(ordered_sum(values)) / len(values)
 
 
 def rough_agreement(cell: np.ndarray, residuals: np.ndarray) -> float:
     """A quicker guide to `agreement`."""
     size = np.bincount(cell)
     squares = sum(np.square(np.bincount(cell, own)) for own in residuals)
-    return total((squares - len(residuals) * size) / (size + _PRIOR_ROWS))
+    return float(ordered_sum((squares - len(residuals) * size) / (size + _PRIOR_ROWS)))
 
 
 def agreement(cell: np.ndarray, residuals: np.ndarray) -> float:
@@ -78,8 +74,8 @@ def agreement(cell: np.ndarray, residuals: np.ndarray) -> float:
     for own in residuals:
         square = own * own
         first, second, fourth = (np.bincount(cell, values) for values in (own, square, square * square))
-        excess += total(weight * (first * first - second))
-        variance += 2 * total(weight * weight * (second * second - fourth))
+        excess += float(ordered_sum(weight * (first * first - second)))
+        variance += 2 * float(ordered_sum(weight * weight * (second * second - fourth)))
     return excess / math.sqrt(variance) if variance > 0 else 0.0
 
 
