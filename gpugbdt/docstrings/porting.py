@@ -1,6 +1,11 @@
 """The glossary's entries for cross-validation and ported settings."""
 
 GLOSSARY: dict[str, str] = {
+    "BoostedTrees": """
+conventions : dict
+    Set by a [port](migrating.md#conventions): the source library's rules for the first score, class weights,
+    early stopping and shares of columns.
+""",
     "GBDTClassifier": """
 multiclass_hessian : {"bound", "friedman", "diagonal"}
     Newton's step for K > 2 classes takes `p (1 - p)` times 2, as in XGBoost; times K / (K - 1),

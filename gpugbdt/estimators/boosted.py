@@ -14,12 +14,14 @@ from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning
 
 from ..backends.protocol import Backend
+from ..collective.reductions import total
 from ..data import Dataset, Prepared, RawData, column_names, recoded
 from ..distributed import client_for, fit_on_cluster
 from ..docstrings import documented
 from ..losses.links import Link
 from ..losses.names import LossConfig, Task
 from ..training.config import AUTOMATIC, BoostingConfig
+from ..training.conventions import Conventions
 from ..training.metrics.names import with_scorers
 from ..training.observers import History
 from ..tuning.automatic import train
@@ -67,6 +69,7 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
     early_stopping_rounds: int | None = None
     cv: Any = None
     recipe: Any = None
+    conventions: Any = None
     callbacks: Any = None
     warm_start: bool = False
     random_state: Any = None
@@ -123,7 +126,8 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
 
     def _problem(self, config: BoostingConfig, backend: Backend, data: Prepared, *more: Any) -> Problem:
         metrics = with_scorers(config.eval_metric, data.classes, data.sets[0].target.shape[0])
-        return Problem(replace(config, eval_metric=metrics), backend, data, *more)
+        patience = config.patience or config.conventions.patience(total(backend, data.sets[0].n_rows))
+        return Problem(replace(config, eval_metric=metrics, patience=patience), backend, data, *more)
 
     def _finish(self, problem: Problem, outcome: Outcome, **more: Any) -> Self:
         if outcome.forest.link is Link.SORTED:
@@ -143,7 +147,8 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
     def _grows_plainly(self) -> bool:
         """Whether a fit is one booster's `n_estimators` rounds, with nothing to choose."""
         given = self.recipe is None and not is_auto(self.n_estimators)
-        return given and type(self)._train is BoostedTrees._train
+        holds_rows_out = Conventions.of(self.conventions).n_iter_no_change is not None
+        return given and not holds_rows_out and type(self)._train is BoostedTrees._train
 
     def _config(self, continuing: bool) -> BoostingConfig:
         given = self.get_params(deep=False)
@@ -162,7 +167,8 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
             patience=self.early_stopping_rounds and int(self.early_stopping_rounds),
             folds=int(self.cv) if isinstance(self.cv, Integral) else None,
             seed=seed_of(self.random_state) if reseeded else self.seed_,
-            **fields_of(BoostingConfig, "loss", "recipe"),
+            conventions=Conventions.of(self.conventions),
+            **fields_of(BoostingConfig, "loss", "recipe", "conventions"),
         )
         if continuing and (config.rounds or 0) < self.forest_.n_rounds:
             raise ValueError(

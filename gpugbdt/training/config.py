@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from ..data.schema import Schema
 from ..losses.base import Loss
 from ..losses.links import Link
 from ..losses.names import LossConfig
-from .constraints import derivable, interaction_groups, monotone_directions
+from .constraints import derivable, monotone_directions
+from .conventions import Conventions
 from .objective import Objective
 
 AUTOMATIC = ("learning_rate", "max_depth", "splitter", "subsample", "colsample_bynode")
@@ -77,6 +78,7 @@ class BoostingConfig:
     derived: tuple[int, ...] = ()  # the derived columns of a fit that is continued
     recipe: tuple[Candidate, ...] = ()
     multiclass_hessian: str = "bound"
+    conventions: Conventions = field(default_factory=Conventions)
 
     def resolve(self, proposal: Candidate = Candidate()) -> Candidate:
         """`proposal`, except where a value is set."""
@@ -134,7 +136,7 @@ class BoostingConfig:
         min_rows = min_rows if min_rows > 1 else candidate.min_samples_leaf
         if min_rows > 1 and unit_hessian and objective.weight is None and (objective.complete or not vector):
             weight, min_rows = max(weight, float(min_rows)), 1  # the hessians count the rows
-        per_tree = max(1, int(self.colsample_bytree * len(monotone) + 1e-9))
+        per_tree = self.conventions.columns(self.colsample_bytree, len(monotone))
         return TreeParameters(
             **size_limits(candidate.max_depth, self.max_leaves, objective.total_rows),
             min_child_weight=weight,
@@ -149,10 +151,10 @@ class BoostingConfig:
             subsample=float(candidate.subsample),
             bootstrap=False,
             features_per_tree=per_tree,
-            features_per_node=max(1, int(candidate.colsample_bynode * per_tree + 1e-9)),
+            features_per_node=self.conventions.columns(candidate.colsample_bynode, per_tree),
             random_cuts=candidate.splitter == "random",
             monotone=monotone,
-            interactions=interaction_groups(schema, self.interaction_constraints)[features],
+            interactions=self.conventions.interaction_groups(schema, self.interaction_constraints)[features],
         )
 
 

@@ -22,20 +22,22 @@ _LONG_FIT_SECONDS = 2.0
 class Evaluation(Observer):
     """Measures a booster's evaluation sets after each round and, with a `patience`, stops it early.
 
-    The last metric of the last set decides which round is best. Measurements are queued on the device, and
-    collected only when something depends on them, so that most rounds need no wait.
+    The `deciding` curves are numbered by set and then by metric. The first of them to run out of patience
+    stops the fit at its best round. Measurements are queued on the device, and collected only when something
+    depends on them, so that most rounds need no wait.
     """
 
     def __init__(
-        self, booster: Booster, metrics: Sequence[Sequence[Metric]], patience: int | None, earlier: History
-    ) -> None:
+        self, booster: Booster, metrics: Sequence[Sequence[Metric]], patience: int | None, earlier: History,
+        deciding: Sequence[int] = (-1,),
+    ) -> None:  # fmt: skip
         """If the booster has rounds already, with the `earlier` history, that is the model to beat."""
         self.scores, self.metrics, self.patience = booster.set_scores()[1:], metrics, patience
         self._history: History = {}
         for number, own in enumerate(metrics):
             known = earlier.get(f"validation_{number}", {})
             self._history[f"validation_{number}"] = {m.name: list(known.get(m.name, [])) for m in own}
-        self._best_round, self._best_score = 0, math.nan
+        self._best = dict.fromkeys(deciding, (0, math.nan))  # each deciding curve's best round and value
         self._pending: list[tuple[int, list[Pending]]] = []  # rounds, each with all metrics of all sets
         if booster.rounds:
             for values in self._series():
@@ -52,21 +54,29 @@ class Evaluation(Observer):
 
     @property
     def best_round(self) -> int:
-        self._collect()
-        return self._best_round
+        return self._chosen()[0]
 
     @property
     def best_score(self) -> float:
+        return self._chosen()[1]
+
+    def _chosen(self) -> tuple[int, float]:
+        """The best of the curve that ran out of patience, or else of the first deciding one."""
         self._collect()
-        return self._best_score
+        last = max(map(len, self._series()), default=0) - 1
+        ended = [best for best in self._best.values() if self._out_of_patience(best[0], last)]
+        return (ended or list(self._best.values()))[0]
 
-    def state(self) -> tuple[History, int, float]:
+    def _out_of_patience(self, best_round: int, last: int) -> bool:
+        return self.patience is not None and last - best_round >= self.patience
+
+    def state(self) -> tuple[History, dict[int, tuple[int, float]]]:
         history = {name: {m: v.copy() for m, v in own.items()} for name, own in self.history.items()}
-        return history, self.best_round, self.best_score
+        return history, dict(self._best)
 
-    def restore(self, state: tuple[History, int, float], replay: Callable[[int], None]) -> None:
+    def restore(self, state: Any, replay: Callable[[int], None]) -> None:
         self._pending.clear()
-        self._history, self._best_round, self._best_score = copy.deepcopy(state)
+        self._history, self._best = copy.deepcopy(state)
 
     def after_round(self, rounds: int) -> bool:
         if not self.metrics:
@@ -77,9 +87,9 @@ class Evaluation(Observer):
         if len(self._pending) == _MOST_PENDING or not last:
             self._collect()
         # Rounds that are still pending can only make the best one later, so they matter only at the end.
-        if self.patience is None or last - self._best_round < self.patience:
+        if not any(self._out_of_patience(best, last) for best, _ in self._best.values()):
             return False
-        return last - self.best_round >= self.patience
+        return self._out_of_patience(self.best_round, last)
 
     def _collect(self) -> None:
         pending, self._pending = self._pending, []
@@ -87,14 +97,15 @@ class Evaluation(Observer):
         for finished_round, results in pending:
             for values, result in zip(series, results, strict=True):
                 values.append(result())
-            self._judge(finished_round, series[-1][-1])
+            for curve in self._best:
+                self._judge(curve, finished_round, series[curve][-1])
 
-    def _judge(self, finished_round: int, value: float) -> None:
-        metric, best = self.metrics[-1][-1], self._best_score
+    def _judge(self, curve: int, finished_round: int, value: float) -> None:
+        metric, best = [metric for own in self.metrics for metric in own][curve], self._best[curve][1]
         if self.patience is not None and not math.isfinite(value):
             raise ValueError(f"The metric {metric.name!r} is {value}, so it cannot decide early stopping.")
         if self.patience is None or not (value <= best if metric.greater_is_better else value >= best):
-            self._best_round, self._best_score = finished_round, value
+            self._best[curve] = finished_round, value
 
 
 class Callback(Observer):

@@ -10,7 +10,7 @@ from .candidates import Search, search_for, stopping_for
 from .derived.choosing import Chooser
 from .problem import Outcome, Problem
 from .repeating import repeat
-from .search import validate
+from .search import choose, validate
 from .targets import LikeUnits, each_target
 
 _FEWEST_UNITS = 10  # rows or queries to validate on
@@ -22,6 +22,10 @@ def train(problem: Problem) -> Outcome:
     patience = config.patience if problem.held_out else None
     if config.recipe:
         return repeat(problem)
+    if config.rounds and config.patience and not (problem.held_out or problem.earlier):
+        # A port of scikit-learn's early stopping, which holds out one share of the rows and does not refit.
+        parts = max(2, round(1 / config.conventions.validation_fraction))
+        return choose(problem.with_units(), Search([config.resolve()], parts, 1, refit=False)).outcome
     if config.rounds:
         return problem.boost(config.resolve(), config.rounds, patience)
     if loss.metric is not loss and config.eval_metric is None:

@@ -150,7 +150,7 @@ def search_for(
 
 def stopping_for(config: BoostingConfig, candidate: Candidate) -> Stopping:
     if rounds := config.rounds or candidate.rounds:
-        return Stopping(rounds, None)
+        return Stopping(rounds, config.patience if config.conventions.n_iter_no_change else None)
     rate = min(float(candidate.learning_rate), 0.2)
     steps = _MOST_STEPS * (2 if (candidate.max_depth or 0) >= _DEEP_LEVELS else 1)
     return Stopping(min(math.ceil(steps / rate), 20_000), config.patience or min(math.ceil(2 / rate), 1000))

@@ -78,9 +78,8 @@ class Problem:
         elif loss.pairwise:
             self._bind([RankingObjective.of(backend, loss, one, config.loss.top_k) for one in data.sets])
         else:
-            self._bind(
-                [Objective(backend, loss, s.target, s.weight, s.offset, s.placement) for s in data.sets]
-            )
+            sets = [Objective(backend, loss, s.target, s.weight, s.offset, s.placement) for s in data.sets]
+            self._bind(config.conventions.weighted(sets, data))
 
     def _bind(self, objectives: list[Objective]) -> None:
         """Check the sets' objectives, the training set's first, and find the first scores and the metrics."""
@@ -97,7 +96,7 @@ class Problem:
             )
         if not self.held_out:
             check_metric_names(config.eval_metric, self.train, self._named)
-        self.base: np.ndarray = forest.base if forest else self.train.first_scores()
+        self.base: np.ndarray = forest.base if forest else config.conventions.first_scores(self.train)
         self.set_metrics = [self.metrics(one) for one in self.held_out]
         if self.held_out and (not config.rounds or config.patience):
             self.set_metrics[-1] = self.deciding_metrics(self.held_out[-1])
@@ -227,7 +226,11 @@ class Problem:
         )
         if earlier:
             booster.catch_up([earlier.forest])
-        evaluation = Evaluation(booster, self.set_metrics, patience, earlier.history if earlier else {})
+        history, n_metrics = earlier.history if earlier else {}, len(listed(self.config.eval_metric))
+        deciding = (
+            self.config.conventions.deciding(self.train, self.held_out, n_metrics) if patience else [-1]
+        )
+        evaluation = Evaluation(booster, self.set_metrics, patience, history, deciding)
 
         def outcome() -> Outcome:
             forest = booster.forest()
