@@ -58,6 +58,9 @@ class ndarray:
         return Capsule(self)
 
     def get(self, stream=None, order="C", out=None, blocking=True):
+        if not self.flags.c_contiguous:  # CuPy copies it first, in a block that forgets an earlier `use`
+            with self.device, stream or machine.stream:
+                pass
         if stream is None:
             machine.enqueue("device memory was copied")
             machine.synchronize()
@@ -87,6 +90,7 @@ class ndarray:
             values = (self._values if same else flushed(self._values)).astype(dtype, order=order, copy=copy)
         if values is self._values:
             return self
+        unwrap(self)
         machine.calls += 1
         return ndarray(values if same else flushed(values))
 
@@ -110,7 +114,9 @@ class ndarray:
 
     def __getitem__(self, key):
         key = _index(key)
-        machine.calls += any(isinstance(part, np.ndarray) for part in key)
+        if any(isinstance(part, np.ndarray) for part in key):
+            unwrap(self)
+            machine.calls += 1
         found = self._values[key]
         if isinstance(found, np.generic):  # CuPy gives a view without dimensions
             found = self._values[(*key, ...)] if not any(k is ... for k in key) else np.array(found)
@@ -122,7 +128,7 @@ class ndarray:
         machine.enqueue("one of CuPy's own operations ran")
         if isinstance(value, ndarray):
             value = unwrap(value if value.dtype == self.dtype else value.astype(self.dtype))
-        self._values[_index(key)] = value
+        unwrap(self)[_index(key)] = value
 
 
 class Capsule:
@@ -137,7 +143,7 @@ def _index(key):
     for part in parts:
         if isinstance(part, ndarray) and part.dtype == bool:
             machine.synchronize()
-    return tuple(part._values if isinstance(part, ndarray) else part for part in parts)
+    return tuple(unwrap(part) if isinstance(part, ndarray) else part for part in parts)
 
 
 def flushed(values):
@@ -168,6 +174,7 @@ def wrap(value):
 _NOT_IN_CUPY = {"where", "initial", "stable", "device", "like", "sorted"}
 _VIEWS = {"reshape", "ravel", "view", "transpose", "squeeze", "swapaxes", "broadcast_to", "expand_dims"}
 _SYNCHRONISING = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount"}
+_COMPARING = {"unique", "min", "max", "nonzero", "count_nonzero"}  # which flush denormals too
 
 
 def on_device(function, arithmetic=False):
@@ -184,7 +191,7 @@ def on_device(function, arithmetic=False):
         machine.enqueue("one of CuPy's own operations ran")
         if name in _SYNCHRONISING:
             machine.synchronize()
-        values = [flushed(unwrap(a)) if arithmetic else unwrap(a) for a in args]
+        values = [flushed(unwrap(a)) if arithmetic or name in _COMPARING else unwrap(a) for a in args]
         with np.errstate(all="ignore"):
             result = function(*values, **{key: unwrap(v) for key, v in kwargs.items()})
         if (arithmetic or name == "where") and isinstance(result, np.ndarray) and "out" not in kwargs:

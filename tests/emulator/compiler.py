@@ -131,6 +131,8 @@ class RawKernel:
         if machine.recording is None:
             machine.calls += 1
             run()
+        elif machine.stream.invalidated:
+            raise CUDADriverError("CUDA_ERROR_STREAM_CAPTURE_INVALIDATED", 901)
         else:
             words = [np.frombuffer(v.tobytes(), np.uint64).tolist() for v in values if v.nbytes % 8 == 0]
             machine.recording.append((run, [word for part in words for word in part]))

@@ -23,8 +23,9 @@ class OutOfMemoryError(MemoryError):
 
 class _Current(threading.local):
     def __init__(self):
-        self.devices, self.streams, self.busy = [0], [], lambda: False
-        self.stream = None  # None is the default one. `streams` has only those of `with` blocks
+        self.devices, self.busy = [0], lambda: False
+        self.streams = {}  # by device, unless it is the default one
+        self.entered = []  # the device and the stream of each open `with` block
         self.has_context = False  # the runtime gives a thread one when it needs to, and the driver never does
 
 
@@ -45,6 +46,7 @@ class Machine:
         self.done = 0  # how many of those it has waited for
         self.launches = self.graph_launches = self.bytes_to_host = self.bytes_to_device = 0
         self.current = _Current()
+        self.capturing = set()  # the streams of any thread
         self.pinned = weakref.WeakValueDictionary()
         self.copies_in_flight = []  # (pinned memory, what it held when the copy was queued)
         self._owners = {}
@@ -54,9 +56,13 @@ class Machine:
         return self.current.devices[-1]
 
     @property
+    def stream(self):
+        return self.current.streams.get(self.device, Stream.null)
+
+    @property
     def recording(self):
         """The list of launches that the current stream is capturing, or None."""
-        return self.current.stream and self.current.stream.recording
+        return self.stream.recording
 
     def outside_capture(self, what):
         if self.recording is not None:
@@ -175,6 +181,8 @@ class Device:
         return machine.memory_limit - machine.live_bytes, machine.memory_limit
 
     def synchronize(self):
+        for stream in machine.capturing:
+            stream.invalidated = True
         machine.synchronize()
 
 
@@ -193,41 +201,41 @@ class Event:
 
 
 class Stream:
-    ptr = property(lambda self: 0 if self.null else id(self))
+    ptr = property(lambda self: 0 if self.is_null else id(self))
 
     def __init__(self, null=False, non_blocking=False):
-        self.null, self.non_blocking, self.device_id, self.recording = (
-            null,
-            non_blocking,
-            machine.device,
-            None,
-        )
+        self.is_null, self.non_blocking, self.device_id = null, non_blocking, machine.device
+        self.recording, self.invalidated = None, False
 
     def use(self):
-        assert self.null or self.device_id == machine.device, "the stream belongs to another device"
-        machine.current.stream = self
+        assert self.is_null or self.device_id == machine.device, "the stream belongs to another device"
+        machine.current.streams[machine.device] = self
         return self
 
     def __enter__(self):
-        machine.current.streams.append(self.use())
+        machine.current.entered.append((machine.device, self.use()))
         return self
 
     def __exit__(self, *_):
         """Like CuPy, it goes back to the enclosing block's stream, and forgets one that `use` has set."""
-        *outer, _ = machine.current.streams
-        machine.current.streams, machine.current.stream = outer, outer[-1] if outer else None
+        device, _ = machine.current.entered.pop()
+        machine.current.streams[device] = dict(machine.current.entered).get(device, Stream.null)
 
     def synchronize(self):
         machine.synchronize()
 
     def begin_capture(self, mode=None):
-        if self.null:
+        if self.is_null:
             raise RuntimeError("cannot capture on the default (legacy) stream")
         assert self.non_blocking, "any thread's use of the default stream would spoil this capture"
-        self.recording = []
+        self.recording, self.invalidated = [], False
+        machine.capturing.add(self)
 
     def end_capture(self):
         launches, self.recording = self.recording, None
+        machine.capturing.remove(self)
+        if self.invalidated:
+            raise CUDARuntimeError("cudaErrorStreamCaptureInvalidated", 901)
         return Graph(launches)
 
 

@@ -126,7 +126,7 @@ def install():
         UnownedMemory=hardware.UnownedMemory,
         nccl=nccl,
         alloc_pinned_memory=hardware.alloc_pinned_memory,
-        get_current_stream=lambda: machine.current.stream or hardware.Stream.null,
+        get_current_stream=lambda: machine.stream,
         device=_module("cupy.cuda.device", Device=Device),
         driver=_module("cupy.cuda.driver", CUDADriverError=hardware.CUDADriverError),
         memory=_module("cupy.cuda.memory", OutOfMemoryError=hardware.OutOfMemoryError),

@@ -20,6 +20,7 @@ class NcclCommunicator:
     def __init__(self, ndev, commId, rank):
         assert len(commId) == 128
         self.size, self.device, self.waiting, self.calls, self.state = ndev, machine.device, None, 0, "open"
+        self.connected = os.environ.get("NCCL_RUNTIME_CONNECT") == "0"
         self.group = groups.setdefault(commId, {})
         assert all(other.device != self.device for other in self.group.values()), "Duplicate GPU detected"
         self.group[rank] = self
@@ -28,6 +29,7 @@ class NcclCommunicator:
         machine.outside_capture("NCCL was called")
         assert (self.state, self.device, datatype, sendbuf) == ("open", machine.device, NCCL_INT64, recvbuf)
         assert self.waiting is None and machine.allocations_at([sendbuf])
+        assert self.connected, "this call would connect to the peers, and block for ever if one had died"
         self.calls += 1
         self.waiting = op, np.ctypeslib.as_array((ctypes.c_int64 * count).from_address(sendbuf))
         machine.current.busy = lambda: self.waiting is not None

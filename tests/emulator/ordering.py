@@ -34,7 +34,7 @@ class StreamWatch:
 
         def copied(array, *args, **options):
             values = get(array, *args, **options)
-            self._waits[_current()] += 1
+            self._waits[machine.stream] += 1
             return values
 
         monkeypatch.setattr(ndarray, "_values", property(read, write), raising=False)
@@ -42,7 +42,7 @@ class StreamWatch:
         monkeypatch.setattr(Stream, "synchronize", waited)
 
     def _use(self, values):
-        owner, stream = owner_of(values), _current()
+        owner, stream = owner_of(values), machine.stream
         if id(owner) not in self._uses:
             if any(self._waits[other] == waits for other, waits in self._freed.pop(stream, ())):
                 self.faults.append("freed memory was handed out while another stream used it")
@@ -57,7 +57,3 @@ class StreamWatch:
     def _free(self, key):
         home, uses = self._uses.pop(key)
         self._freed[home] += [use for use in uses.items() if use[0] is not home]
-
-
-def _current():
-    return machine.current.stream or Stream.null

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from ...backends.protocol import Backend
-from ...backends.tables import Array
+from ...backends.tables import Array, as_float64
 
 _DLPACK_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
 EXACT = 2**53  # float64 holds every integer up to here
@@ -120,8 +120,18 @@ def _without_bfloat16(array: Any) -> Any:
 
 
 def off_gpu(data: Any) -> Any:
-    """An array on a GPU as a NumPy array, and anything else as it is."""
-    return data if gpu_of(data) is None else as_array(data).get()
+    """An array or a sparse matrix on a GPU as NumPy's or SciPy's, and anything else as it is."""
+    if gpu_of(data) is None:
+        return data
+    return data.get() if _is_gpu_sparse(data) else on_host(as_array(data))
+
+
+def reachable(backend: Backend, data: Any) -> Any:
+    """Input that lies on another GPU than the backend's, as host input. Anything else as it is.
+
+    CuPy computes on the current GPU, wherever an array lies: an error or, with peer access, a race.
+    """
+    return data if backend.name == f"cuda:{gpu_of(data)}" else off_gpu(data)
 
 
 def _from_list(items: Any) -> np.ndarray:
@@ -142,13 +152,21 @@ def module_of(array: Any) -> Any:
     return np if isinstance(array, np.ndarray) else sys.modules["cupy"]
 
 
+def comparable(values: Any) -> Any:
+    """Numbers in a type that their device compares exactly. CuPy reads float32 denormals as zero."""
+    return values if isinstance(values, np.ndarray) or values.dtype != np.float32 else as_float64(values)
+
+
 def beside(array: Any) -> contextlib.AbstractContextManager[Any]:
     """Makes the array's GPU, if it has one, CuPy's current device."""
     return contextlib.nullcontext() if isinstance(array, np.ndarray) else array.device
 
 
 def on_host(array: Any) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()
+    if isinstance(array, np.ndarray):
+        return array
+    with array.device:  # CuPy's `get` of a strided array would reset a stream that the caller set with `use`
+        return array.astype(array.dtype, order="C", copy=False).get()
 
 
 def moved(backend: Backend, array: Array, module: Any) -> Any:

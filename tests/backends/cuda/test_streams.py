@@ -77,6 +77,13 @@ def test_more_folds_than_streams_take_turns_and_give_the_cpus_bits(faults, round
     assert_array_equal(found.scores, expected.scores)
 
 
+def test_a_job_keeps_its_stream_when_a_scorer_fetches_strided_scores(faults, rounds):
+    model = GBDTClassifier(n_estimators=3, eval_metric=["f1_macro", "log_loss"], **BRIEF)
+    expected, found = (cross_validate(model.set_params(device=d), X, GRADES, cv=2) for d in ("cpu", "cuda"))
+    assert faults == []
+    assert_array_equal(found.curves["log_loss"], expected.curves["log_loss"])
+
+
 def test_the_watch_sees_both_kinds_of_fault(machine, monkeypatch):
     watch, backend = StreamWatch(monkeypatch), choose_backend("emulated")
     with backend.session():
@@ -95,7 +102,8 @@ def test_a_stream_that_the_caller_set_with_use_stays_current(cupy, faults, round
         own.use()
         GBDTRegressor(n_estimators=4, device="cuda", **BRIEF).fit(X, Y)  # which captures a graph
         assert set(rounds) == {own.ptr}
-        GBDTRegressor(cv=2, device="cuda", **BRIEF).fit(X, Y)
+        model = GBDTRegressor(cv=2, device="cuda", **BRIEF).fit(X, Y)
+        model.score(X, cupy.asarray(X)[:, 0])  # which fetches a strided array outside any session
         assert cupy.cuda.get_current_stream() == own
     finally:
         before.use()

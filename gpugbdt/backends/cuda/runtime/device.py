@@ -20,6 +20,7 @@ from . import transfer
 from .kernels import KernelFile, Kernels
 from .memory import rmm_spare_bytes
 from .nccl import NCCLReducer
+from .streams import using
 
 _OUT_OF_MEMORY = 2  # the status code, in both the runtime and the driver
 
@@ -118,6 +119,7 @@ class CudaDevice(PortableBackend):
     def session(self) -> Iterator[None]:
         """It ends by waiting, since the caller may then free an input or a model from another stream."""
         with self._memory_errors(), cupy.cuda.Device(self.index), contextlib.ExitStack() as leaving:
+            leaving.enter_context(using(cupy.cuda.get_current_stream()))
             leaving.push(self._close_reducer)
             yield
             self.wait()

@@ -21,13 +21,17 @@ _KEPT = threading.local()
 
 @contextlib.contextmanager
 def using(stream: Any) -> Iterator[None]:
-    """CuPy's own `with stream` ends on the default stream if the caller had set another with `use`."""
+    """Keep `stream` current inside the block, and restore the caller's stream afterwards.
+
+    Leaving any `with stream` block, such as the one inside CuPy's `get` of a strided array, returns to the
+    enclosing block's stream and forgets one that `use` has set. So this both enters and restores.
+    """
     import cupy
 
     before = cupy.cuda.get_current_stream()
     try:
-        stream.use()
-        yield
+        with stream:
+            yield
     finally:
         before.use()
 
