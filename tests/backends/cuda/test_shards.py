@@ -18,6 +18,7 @@ MODEL = GBDTClassifier(n_estimators=2, max_depth=4, subsample=0.8, random_state=
 def communicators(machine, monkeypatch):
     """Lists those made so far. A shard that waits for NCCL lets the other threads run."""
     monkeypatch.setattr(nccl, "groups", {})
+    monkeypatch.delenv("NCCL_RUNTIME_CONNECT", raising=False)
     pause = reducers.NCCLReducer._pause
 
     def let_others_run(self, seconds):

@@ -2,6 +2,7 @@
 
 import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -112,6 +113,23 @@ def test_a_round_is_one_graph_and_nothing_else(machine, settings, launches):
 def test_a_round_of_large_trees_adds_only_their_copy(machine):
     cost = cost_of_rounds(machine, *make_table(1500, 2), rounds=5, max_depth=12, min_child_weight=300)
     assert (cost["syncs"], cost["calls"], cost["graph_launches"]) == (0, 2, 1)
+
+
+def test_a_capture_that_another_thread_invalidates_is_tried_again(cupy, monkeypatch):
+    begin, captures = cupy.cuda.Stream.begin_capture, []
+
+    def interrupted(stream):
+        begin(stream)
+        captures.append(stream)
+        if len(captures) == 1:
+            with ThreadPoolExecutor(1) as thread:  # whose own call CUDA refuses
+                thread.submit(cupy.cuda.Device(0).synchronize)
+
+    monkeypatch.setattr(cupy.cuda.Stream, "begin_capture", interrupted)
+    X, y = make_table(40, 3)
+    models = [GBDTRegressor(device=d, n_estimators=5, max_depth=2).fit(X, y) for d in ("cuda", "portable")]
+    assert_same_forest(*models)
+    assert len(captures) == 2
 
 
 def test_later_rounds_skip_the_loop_over_levels(gpu, monkeypatch):

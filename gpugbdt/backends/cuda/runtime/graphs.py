@@ -8,6 +8,7 @@ from typing import Any
 from .streams import using
 
 _MAX_SEQUENCES = 256
+_CAPTURE_INVALIDATED = 901  # the status code, in both the runtime and the driver
 
 
 class Sequence:
@@ -44,7 +45,7 @@ class GraphQueue:
         return not self._queue
 
     def flush(self) -> None:
-        """Send the queue to the current stream."""
+        """Send the queue to the current stream. A sequence seen before is captured, until that succeeds."""
         launches, self._queue = tuple(self._queue), []
         graph = self._graphs.get(launches)
         if graph is None and launches and launches in self._graphs:
@@ -66,13 +67,19 @@ def _launch(launches: tuple[Any, ...]) -> None:
 
 
 def _captured(launches: tuple[Any, ...]) -> Any:
+    """The launches as a graph, or None if another thread's device-wide wait invalidated the capture."""
     import cupy
 
     # The default stream cannot capture, and a blocking one would be spoilt by other threads' use of it.
     with using(stream := cupy.cuda.Stream(non_blocking=True)):
         stream.begin_capture()
         try:
-            _launch(launches)
-        finally:
-            graph = stream.end_capture()
+            try:
+                _launch(launches)
+            finally:
+                graph = stream.end_capture()
+        except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
+            if error.status != _CAPTURE_INVALIDATED:
+                raise
+            return None
     return graph

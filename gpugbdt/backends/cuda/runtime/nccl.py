@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
 import threading
 import time
@@ -43,6 +44,8 @@ class NCCLReducer:
             return
         name = comm.gather(nccl.get_unique_id() if comm.rank == 0 else None)[0]
         made: Future[Any] = Future()
+        # Since 2.22, NCCL otherwise connects inside the first collectives, where a dead peer blocks for ever.
+        os.environ.setdefault("NCCL_RUNTIME_CONNECT", "0")
 
         def make() -> None:
             try:
