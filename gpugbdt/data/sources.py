@@ -107,15 +107,15 @@ class SparseSource:
 
     def read(self, backend: Backend, rows: Index, features: Index) -> SparseRows:
         first, last, _ = rows.indices(self.shape[0])
-        starts = self.matrix.indptr[first : last + 1].astype(np.int64)
-        stored = slice(int(starts[0]), int(starts[-1]))
-        module = module_of(starts)
-        return SparseRows(
-            backend.asarray(starts - starts[0]),
-            backend.asarray(module.ascontiguousarray(self.matrix.indices[stored], np.int32)),
-            backend.asarray(module.ascontiguousarray(as_float64(self.matrix.data[stored]))),
-            (last - first, self.shape[1]),
-        )
+        matrix, module = self.matrix, module_of(self.matrix.data)
+        with beside(matrix.data):
+            starts = matrix.indptr[first : last + 1].astype(np.int64)
+            stored = slice(int(starts[0]), int(starts[-1]))
+            starts = starts - starts[0]
+            feature = module.ascontiguousarray(matrix.indices[stored], np.int32)
+            value = module.ascontiguousarray(as_float64(matrix.data[stored]))
+        starts, feature, value = map(backend.asarray, (starts, feature, value))
+        return SparseRows(starts, feature, value, (last - first, self.shape[1]))
 
 
 @dataclass
@@ -167,9 +167,11 @@ class _Densified:
 
     def read(self, backend: Backend, rows: Index, features: Index) -> Array:
         module = module_of(self.matrix.data)
-        rows, features = (i if isinstance(i, slice) else module.asarray(i) for i in (rows, features))
-        part = self.matrix[:, features][rows] if rows is ALL else self.matrix[rows][:, features]
-        return ArraySource(part.toarray()).read(backend, ALL, ALL)
+        with beside(self.matrix.data):
+            rows, features = (i if isinstance(i, slice) else module.asarray(i) for i in (rows, features))
+            part = self.matrix[:, features][rows] if rows is ALL else self.matrix[rows][:, features]
+            block = part.toarray()
+        return ArraySource(block).read(backend, ALL, ALL)
 
 
 def dense(source: Source) -> Source:

@@ -18,6 +18,7 @@ from ..data import (
     Fold,
     RawData,
     SharedBins,
+    gpu_of,
     is_dask,
     off_gpu,
     open_table,
@@ -27,6 +28,7 @@ from ..data import (
     unwrapped,
     with_units,
 )
+from ..data.containers.arrays import reachable
 from ..data.folds import table_rows
 from ..data.targets.weights import read_weights
 from ..docstrings import documented, documented_class
@@ -72,7 +74,10 @@ def cross_validate(
             "from_sklearn translate other libraries' estimators and parameters."
         )
     check_cv(cv)
-    table = _Table(unwrapped(RawData(X, y, sample_weight, offset, qid, groups)))
+    given = unwrapped(RawData(X, y, sample_weight, offset, qid, groups))
+    if (gpu := gpu_of(given.X)) is not None:  # so that the folds share any copy
+        given = given._replace(X=reachable(choose_backend(model.device, model.n_jobs, gpu), given.X))
+    table = _Table(given)
     splits = table.dealt(model, int(cv or 5)) if isinstance(cv, Integral | None) else table.split_by(cv)
     models = [clone(model) for _ in splits]
     if model._predicts_spread or not has_fit_parameter(model, "eval_set"):  # no one forest has its metric
@@ -146,7 +151,9 @@ class _Table:
         method = model.predict_proba if is_classifier(model) else model.predict
         offset = {} if self.offset is None else {"offset": self.offset[:, rows].T}
         result = method(table_rows(self.shared.table, rows), **offset)
-        return np.stack([label[:, 1] for label in result], axis=1) if isinstance(result, list) else result
+        if isinstance(result, list):
+            result = np.stack([label[:, 1] for label in result], axis=1)
+        return off_gpu(result)
 
 
 def _grow_side_by_side(table: _Table, models: Sequence[Any], splits: Sequence[Split]) -> list[Curves]:

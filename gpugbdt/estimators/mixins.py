@@ -9,7 +9,7 @@ from sklearn import base
 from sklearn.utils import Tags
 
 from ..backends.tables import Array
-from ..data import off_gpu, on_host
+from ..data import is_sparse, off_gpu, on_host
 from ..docstrings import documented
 from ..model.forest import Forest
 from ..training.metrics.scorers import label_classes
@@ -21,7 +21,7 @@ class RegressorMixin(base.RegressorMixin):
         """Measure the fit to `y`."""
         from sklearn.metrics import r2_score  # slow to import
 
-        return r2_score(off_gpu(y), _predicted(self, X, offset), sample_weight=off_gpu(sample_weight))
+        return r2_score(dense_target(y), _predicted(self, X, offset), sample_weight=off_gpu(sample_weight))
 
 
 class ClassifierMixin(base.ClassifierMixin):
@@ -61,7 +61,9 @@ class ClassifierMixin(base.ClassifierMixin):
         """Measure the accuracy."""
         from sklearn.metrics import accuracy_score  # slow to import
 
-        return accuracy_score(off_gpu(y), _predicted(self, X, offset), sample_weight=off_gpu(sample_weight))
+        return accuracy_score(
+            dense_target(y), _predicted(self, X, offset), sample_weight=off_gpu(sample_weight)
+        )
 
     def _label_table(self) -> np.ndarray:
         """The labels, or their numbers if a GPU could not hold them."""
@@ -70,6 +72,11 @@ class ClassifierMixin(base.ClassifierMixin):
     def _as_classes(self, found: Array) -> Array:
         """Entries of the `_label_table`, as labels."""
         return found if _fit_a_gpu(self._classes.dtype) else self._classes[on_host(found)]
+
+
+def dense_target(y: Any) -> Any:
+    """`y` as scikit-learn's metrics take it: on the host, and not sparse."""
+    return off_gpu(y).toarray() if is_sparse(y) else off_gpu(y)
 
 
 def _predicted(model: Any, X: Any, offset: Any) -> Any:

@@ -11,7 +11,7 @@ from ..docstrings import documented, documented_class
 from ..losses.links import Link
 from .base import linked_scores, raw_scores
 from .boosted import BoostedTrees
-from .mixins import RegressorMixin
+from .mixins import RegressorMixin, dense_target
 
 
 @documented_class
@@ -56,7 +56,7 @@ class GBDTRegressor(RegressorMixin, BoostedTrees):
             return super().score(X, y, sample_weight, offset=offset)
         from sklearn.metrics import d2_pinball_score  # slow to import
 
-        y, sample_weight = off_gpu(y), off_gpu(sample_weight)
+        y, sample_weight = dense_target(y), off_gpu(sample_weight)
         levels = getattr(self, "quantile_", self.quantile)  # a model of format version 1 has only the latter
         columns = zip(off_gpu(self.predict(computed(X), offset=computed(offset))).T, levels, strict=True)
         return fmean(d2_pinball_score(y, p, sample_weight=sample_weight, alpha=a) for p, a in columns)

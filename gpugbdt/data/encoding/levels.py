@@ -11,7 +11,7 @@ import numpy as np
 
 from ...backends.tables import as_float64
 from ...model.forest import Forest, sends_left
-from ..containers.arrays import module_of, on_host
+from ..containers.arrays import comparable, module_of, on_host
 from ..containers.vectors import TIMES, Vector, kind_of, numpy_time, objects
 from ..schema import Column, Schema
 
@@ -105,7 +105,7 @@ def find_codes(column: Column, vector: Vector) -> Any:
     else:
         spread = slice(None)
         if values.dtype.kind != "O":
-            values, spread = xp.unique(values, return_inverse=True)
+            values, spread = xp.unique(comparable(values), return_inverse=True)
         code, items = level_index(column).code, _as_levels(vector, values)
         codes = [code[item] if item in code else level_code(column, item) for item in items]
         found = xp.asarray(np.array(codes, np.int32))[spread]
@@ -119,8 +119,7 @@ def _search(xp: Any, levels: Any, values: Any) -> Any:
         narrow = min(levels.dtype.itemsize, max(values.dtype.itemsize, 4))
         if narrow < levels.dtype.itemsize:  # unless it came as both, and so made two levels
             exact = _search(xp, levels, as_float64(values))
-        with np.errstate(over="ignore"):
-            levels, values = (a.astype(f"f{narrow}", copy=False) for a in (levels, values))
+        levels, values = (_rounded(xp, a, narrow) for a in (levels, values))
     elif values.dtype.kind == "f":  # CuPy's search would round whole levels to the values' type
         values = as_float64(values)
     elif {levels.dtype.kind, values.dtype.kind} == {"i", "u"}:  # NumPy would compare these as floats
@@ -129,6 +128,16 @@ def _search(xp: Any, levels: Any, values: Any) -> Any:
     at = xp.minimum(xp.searchsorted(levels, values), len(levels) - 1)
     found = xp.where((levels[at] == values) & comparable, at, len(levels) + 1).astype(np.int32)
     return found if exact is None else xp.where(exact < len(levels), exact, found)
+
+
+def _rounded(xp: Any, values: Any, itemsize: int) -> Any:
+    """Floats rounded to those of `itemsize` bytes, and `comparable`."""
+    with np.errstate(over="ignore"):
+        rounded = comparable(values.astype(f"f{itemsize}", copy=False))
+    if xp is np or not itemsize < values.itemsize:
+        return rounded
+    # A GPU rounds to zero what should be a float32 denormal, which is a multiple of 2 ** -149.
+    return xp.where(abs(values) < 2.0**-126, xp.rint(values * 2.0**149) * 2.0**-149, rounded)
 
 
 def feature_table(column: Column) -> np.ndarray:

@@ -1,9 +1,14 @@
 """Input that is on a GPU stays there, and gives the model that host input gives."""
 
+import contextlib
+import importlib
+
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_array_equal
 
+from gpugbdt import cross_validate
 from gpugbdt.backends.tables import as_float64
 from tests.data.common import classifier, prepared, regressor
 from tests.helpers import Tensor, assert_same_forest, make_table
@@ -76,6 +81,39 @@ def test_cupy_sparse(cupy, categorical):
     )
     expected = regressor(categorical_features=categorical).fit(X, y)
     assert_array_equal(model.predict(sparse.csr_matrix(cupy.asarray(X))).get(), expected.predict(X))
+
+
+@pytest.mark.parametrize("make", [regressor, classifier])
+def test_score_takes_the_sparse_target_that_fit_takes(cupy, make):
+    X, y = make_table(100, 3, classes=3)
+    y = np.stack([y > 0, y > 1], axis=1).astype(np.float32)
+    sparse = scipy.sparse.csr_matrix(y)
+    with contextlib.suppress(ImportError):  # the emulator has no sparse matrices
+        sparse = importlib.import_module("cupyx.scipy.sparse").csr_matrix(sparse)
+    model = make().fit(X, sparse)
+    assert model.score(X, sparse) == model.score(X, y)
+
+
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+@pytest.mark.parametrize("make", [regressor, lambda **p: classifier(categorical_features=[2], **p)])
+def test_cross_validation_returns_host_arrays(cupy, make, device):
+    host = table(200)
+    expected, found = (
+        cross_validate(make(n_estimators=2, max_depth=2, device=place), X, y, sample_weight=weight, cv=2)
+        for place, (X, y, weight) in [("cpu", host), (device, map(cupy.asarray, host))]
+    )
+    assert_array_equal(found.predictions, expected.predictions, strict=True)
+    assert_array_equal(found.scores, expected.scores)
+
+
+@pytest.mark.parametrize(("trained", "given"), [("f4", "f4"), ("f4", "f8"), ("f8", "f4")])
+def test_denormal_values_find_their_levels(cupy, trained, given):
+    X = np.tile([0, 1e-45, 3e-40, -2e-39, 1], 20)[:, None]
+    model = regressor(categorical_features=[0]).fit(X.astype(trained), np.arange(100) % 5)
+    rows = X[:5].astype(given)
+    found = model.predict(cupy.asarray(rows), offset=np.zeros(5))  # an offset rules out the shortcut
+    assert_array_equal(found.get(), model.predict(rows))
+    assert len(np.unique(found.get())) == 5
 
 
 def test_float32_values_find_whole_levels_that_float32_cannot_tell_apart(cupy):
