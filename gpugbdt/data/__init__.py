@@ -24,7 +24,7 @@ from .containers.vectors import TIMES, UNITS, objects
 from .dataset import Dataset, Fold, RawData, prepare, unwrapped
 from .derived.describing import column_names, feature_names, only, pruned, with_operands
 from .derived.learning import Deriver
-from .derived.program import arithmetic_program
+from .derived.program import arithmetic_program, program
 from .derived.reading import DerivedSource, read_features, reading_of, with_codes
 from .encoding.continuation import recoded
 from .encoding.imported import read_imported

@@ -35,6 +35,7 @@ from ..data import (
 from ..data.schema import Schema
 from ..distributed import by_partition
 from ..docstrings import documented
+from ..explain.importance import importances
 from ..losses.links import Link
 from ..model.forest import Forest
 from ..training.objective import check_offset
@@ -101,16 +102,7 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         self._check_fitted()
-        split = self.forest_.feature >= 0
-        column = self.schema_.column_of_feature[self.forest_.feature[split]]
-        gain, origins = (
-            np.bincount(column, self.forest_.gain[split], len(self.schema_.origins)),
-            self.schema_.origins,
-        )
-        for number in range(self.n_features_in_, len(gain)):
-            gain[list(origins[number])] += gain[number] / len(origins[number])
-        gain = gain[: self.n_features_in_]
-        return gain / (gain.sum() or 1.0)
+        return importances(self.forest_, self.schema_, self._background())
 
     @documented("array of shape (rows, trees)", "Node numbers within each tree.")
     @by_partition

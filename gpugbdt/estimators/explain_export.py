@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data import opened_once
 from ..docstrings import documented
+from ..explain.background import estimate_background
 from ..explain.explanation import Explanation
 from ..extras import require
 from ..model.forest import Forest
@@ -48,10 +49,15 @@ class ExplainExportMixin:
         """What those scores are to be divided by."""
         return 1
 
-    @documented(
-        "Explanation",
-        "Exact path-dependent SHAP values, on the device that holds `X`.",
-    )
+    def _background(self) -> np.ndarray | None:
+        """None without derived columns. Files of format 3 and callbacks' snapshots store no background."""
+        if not self.schema_.derived or hasattr(self, "background_"):
+            return getattr(self, "background_", None)
+        if "background" not in (cache := self.forest_.cache):
+            cache["background"] = estimate_background(self.forest_, self.schema_)
+        return cache["background"]
+
+    @documented("Explanation", "SHAP values, on the device that holds `X`.")
     def explain(self, X: Any, *, interactions: bool = False) -> Explanation:
         """Split each row's raw score among the input columns. See docs/explain.md."""
         from ..explain.values import explain
@@ -62,7 +68,9 @@ class ExplainExportMixin:
         n_outputs, classes = self.forest_.n_outputs, getattr(self, "_classes", ())
         by_class = len(classes) > 2 or (len(classes) and self.forest_.link.coupled)
         names = [str(name) for name in (classes if by_class else range(n_outputs))]
-        return explain(backend, self.forest_, self.schema_, X, source, bool(interactions), names)
+        return explain(
+            backend, self.forest_, self.schema_, self._background(), X, source, bool(interactions), names
+        )
 
     @documented("pandas.DataFrame", "A row for each node.")
     def trees_to_frame(self, trees: int | Iterable[int] | None = None) -> pandas.DataFrame:

@@ -24,6 +24,7 @@ from ..data import (
     pruned,
     unwrapped,
 )
+from ..explain.background import learn_background
 from ..losses.names import LossConfig
 from ..model.forest import Forest
 
@@ -34,7 +35,11 @@ _AUTOMATIC_ROUNDS = 1000  # a guess at what validation grows, for the choice of 
 def prepared(
     model: Any, given: list[RawData], loss: LossConfig, resuming: bool = False
 ) -> Iterator[tuple[Backend, Prepared]]:
-    """The model's backend, in session, and the sets binned on it. `resuming` keeps its schema and classes."""
+    """The model's backend, in session, and the sets binned on it. `resuming` keeps its schema and classes.
+
+    If the block fits a model with derived columns, it gets its `background_` on the way out. That takes every
+    shard, so it cannot be among the `common_attributes`, which one shard alone makes for a callback.
+    """
     X, example = unwrapped(given[0]).X, loss.example()
     rounds = _AUTOMATIC_ROUNDS if isinstance(model.n_estimators, str) else int(model.n_estimators)
     backend = choose_backend(model.device, model.n_jobs, gpu_of(X), _count_values(X), rounds)
@@ -65,6 +70,8 @@ def prepared(
         if data.sets[0].offset is not None and not model._takes_offset:
             raise ValueError(f"{type(model).__name__} takes no offset, but the Dataset has one.")
         yield backend, data
+        if hasattr(model, "schema_") and model.schema_.derived:
+            model.background_ = learn_background(backend, data, model.schema_)
 
 
 def _count_values(X: Any) -> float:

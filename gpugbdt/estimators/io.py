@@ -12,6 +12,7 @@ import numpy as np
 from ..backends.devices import check_device
 from ..data.schema import Schema
 from ..docstrings import documented
+from ..explain.background import check_background
 from ..interop.settings.translation import Ported, holds_only_settings
 from ..losses.names import CUSTOM
 from ..model import file
@@ -80,6 +81,8 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
         raise ValueError(f"{path} does not hold a model that this gpugbdt can read: {error!r}.") from error
     if any(len(schema.column_of_feature) != forest.n_features for forest in forests.values()):
         raise ValueError("The model is not valid: its columns do not match its trees' features.")
+    if "background_" in fitted:
+        check_background(fitted["background_"], schema)
     model._set_fitted(**fitted | forests | {"schema_": schema})
     return model
 

@@ -13,13 +13,21 @@ from .quadrature import gauss_legendre
 
 
 class ShapPlan(NamedTuple):
+    """The players are the `columns`, and then each set of inputs that derived columns are made of."""
+
     trees: ShapTrees
     features: np.ndarray  # the forest's number of each of `trees`' features
-    columns: np.ndarray  # the input columns that the trees use
-    # The first players are those. Each further one is the derived columns that are made of some of them.
-    shared: list[np.ndarray]  # places in `columns`
+    columns: np.ndarray  # the input columns that the trees use, with the `operands` last
+    operands: np.ndarray  # those that a derived column combines with others
+    involves: np.ndarray  # bool (operands, players from the first operand on)
     unit: np.ndarray  # per output, what an integer credit of 1 is worth
     expected: np.ndarray  # per output, the score when no column is known
+
+
+def plan_of(forest: Forest, schema: Schema) -> ShapPlan:
+    if "shap" not in forest.cache:
+        forest.cache["shap"] = make_plan(forest, schema)
+    return forest.cache["shap"]
 
 
 def make_plan(forest: Forest, schema: Schema) -> ShapPlan:
@@ -27,14 +35,14 @@ def make_plan(forest: Forest, schema: Schema) -> ShapPlan:
     split = left >= 0
     features = np.unique(forest.feature[split])
     origins = [schema.origins[column] for column in schema.column_of_feature[features]]
-    columns = np.array(sorted({column for own in origins for column in own}), np.int64)
-    players = [*((column,) for column in columns.tolist()), *sorted({own for own in origins if len(own) > 1})]
+    combined = sorted({own for own in origins if len(own) > 1})
+    operands = sorted(set().union(*combined))
+    others = sorted(set().union(*origins).difference(operands))
+    players = [*((column,) for column in others + operands), *combined]
+    involves = np.array([[column in own for own in players[len(others) :]] for column in operands])
     number, of_feature = {own: n for n, own in enumerate(players)}, np.full(forest.n_features + 1, -1)
     of_feature[features] = [number[own] for own in origins]
-    player, shared = (
-        of_feature[forest.feature],
-        [np.searchsorted(columns, own) for own in players[len(columns) :]],
-    )
+    player = of_feature[forest.feature]
     cover = np.clip(np.nan_to_num(forest.cover), 0, 1e300)
     both = cover[left] + cover[np.where(split, left + 1, -1)]
     share = np.divide(cover[left], both, out=np.full(len(left), 0.5), where=both > 0)
@@ -83,7 +91,8 @@ def make_plan(forest: Forest, schema: Schema) -> ShapPlan:
         weights=weights,
     )
     base = forest.base + np.bincount(outputs.ravel(), expected[roots].ravel(), forest.n_outputs)
-    return ShapPlan(trees, features, columns, shared, unit, base)
+    columns = np.array(others + operands, np.int64)
+    return ShapPlan(trees, features, columns, columns[len(others) :], involves, unit, base)
 
 
 def _earlier_splits(

@@ -95,6 +95,7 @@ def test_every_device_gives_the_same_bits(device):
     assert any("&" in name for name in ours.derived_columns_)
     for method in ("predict", "to_matrix", "apply"):
         assert_array_equal(getattr(ours, method)(NEW), getattr(reference, method)(NEW), strict=True)
+    assert_array_equal(ours.background_, reference.background_, strict=True)
     explained = (m.explain(NEW[:5], interactions=True).values for m in (ours, reference))
     assert_array_equal(*explained, strict=True)
 
@@ -114,6 +115,7 @@ def test_batches_shards_and_evaluation_sets_give_the_same_model(model):
     for other in (with_all_kinds().fit(batches), *fit_on_shards(with_all_kinds(), "cpu", [0, 1, 0], X, Y)):
         assert_same_forest(other, model)
         assert_array_equal(other.to_matrix(NEW), model.to_matrix(NEW))
+        assert_array_equal(other.background_, model.background_)
     watched = with_all_kinds().fit(X, Y, eval_set=(NEW, Y[:150]))
     assert_same_forest(watched, model)
     assert watched.best_score_ == pytest.approx(np.mean((model.predict(NEW) - Y[:150]) ** 2), rel=1e-12)
@@ -170,18 +172,6 @@ def test_explanations_are_by_input_column_and_add_up(model):
     assert len(model.feature_importances_) == 7
     assert model.feature_importances_.sum() == pytest.approx(1)
     assert {"income / debt", "effect(shop & item)"} <= set(model.trees_to_frame().feature)
-
-
-def test_a_derived_columns_credit_is_shared_equally():
-    table = make_table(300, 3, missing=0)[0]
-    one = recipe([("*", [0, 1], 1.0)], [0, 2], rounds=1)
-    fitted = GBDTRegressor(recipe=one, max_depth=1, colsample_bynode=1.0).fit(
-        table, table[:, 0] * table[:, 2] > 0
-    )
-    assert_array_equal(fitted.feature_importances_, [0.5, 0, 0.5])
-    explained = fitted.explain(table)
-    half = (fitted.predict(table) - explained.base_values) / 2
-    assert_allclose(explained.values, np.c_[half, 0 * half, half], atol=1e-12)
 
 
 @pytest.mark.parametrize(
