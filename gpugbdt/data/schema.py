@@ -11,6 +11,13 @@ from typing import Any
 
 import numpy as np
 
+# The ways to read text, by kind of column. "plain" takes only text that has one meaning.
+TEXT_FORMS = {
+    "number": ("plain",),
+    "datetime": ("plain", "day first", "month first", "year first"),
+    "duration": ("plain", "hours and minutes"),
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -40,6 +47,7 @@ class Column:
     summaries: tuple[str | float, ...] = ("mean",)  # of each output, in `statistics`: see `Outcomes`
     folds_case: bool = False  # whether text that is no level may match one but for case and outer spaces
     ranked: bool = False  # whether its one statistic is the level's place in an order that the user declared
+    text_form: str = ""  # one of `TEXT_FORMS`, if a quantity came as text in training
 
     @property
     def plain(self) -> bool:
@@ -58,6 +66,19 @@ class Column:
         numeric = self.n_features - self.n_sets
         return [0] * numeric + [int(np.nanmax(codes)) + 1 for codes in self.statistics.T[numeric:]]
 
+    def describe(self) -> tuple[str, str]:
+        """Short phrases for the column's kind, and for the reason that it has it."""
+        if self.blank:
+            return "unused", "every training value was missing"
+        if self.levels is not None:
+            how = "in its declared order" if self.ranked else "by target statistics"
+            kind = "category" if self.statistics is None else f"category, {how}"
+            return kind, f"{len(self.levels):,} level{'s' * (len(self.levels) != 1)}"
+        if not self.text_form:
+            return self.kind, f"given as {self.kind}s"
+        form = "" if self.text_form == "plain" else f", {self.text_form}"
+        return self.kind, f"text that spells {self.kind}s{form}"
+
     def state(self) -> dict[str, Any]:
         """The fields that differ from their defaults, which keeps a wide model's file small."""
         return {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray) or v != getattr(Column, k)}
@@ -65,6 +86,8 @@ class Column:
     def is_valid(self) -> bool:
         levels, statistics, anchors = self.levels, self.statistics, self.anchors
         if self.kind not in ("number", "datetime", "duration", "category") or self.ticks < 1:
+            return False
+        if self.text_form not in ("", *TEXT_FORMS.get(self.kind, ())):
             return False
         if levels is None:
             anchored = anchors is None or (anchors.ndim == 1 and anchors.dtype.kind in "iu")
