@@ -100,8 +100,9 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
 
     # Infer what each column holds, and which categories get target statistics.
     earlier, model = options.schema, options.model_name
+    whole = options.shared.table if options.shared else None
     columns = infer_columns(
-        train.rows, target, n_classes, options.categorical_features, options.max_bin, earlier, model
+        train.rows, target, n_classes, options.categorical_features, options.max_bin, earlier, model, whole
     )
     columns = with_ranks(train.rows, columns, options.monotone, earlier)
     outcomes = Outcomes(backend, placement, target, weight, offset, n_classes, options.aim, times)

@@ -98,11 +98,14 @@ def _from_array(array: Any, what: str) -> Table:
 
 
 def _parsed(column: np.ndarray) -> Any:
-    """An array of text has no types by column: NumPy made text of any numbers that went into it."""
-    with contextlib.suppress(ValueError, OverflowError):
-        return column.astype(np.int64)
-    with contextlib.suppress(ValueError):
-        return column.astype(np.float64)
+    """An array of text has no types by column: NumPy made text of any numbers that went into it.
+
+    Text such as 1.1 and 1.10, which would merge, is left to be judged like any other column of text.
+    """
+    for dtype in (np.int64, np.float64):
+        with contextlib.suppress(ValueError, OverflowError):
+            numbers = column.astype(dtype)
+            return numbers if len(np.unique(numbers)) == len(set(column.tolist())) else column
     return column
 
 

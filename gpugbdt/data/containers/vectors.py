@@ -27,8 +27,8 @@ class Vector(NamedTuple):
     missing: Any = None  # a mask of `values` that cannot hold NaN
     codes: Any = None  # if given, row i is `values[codes[i]]`, or missing at -1; objects always have codes
     ticks: int = 1  # per second
-    zoned: bool = False  # whether datetimes came with a zone; their values are in UTC
-    local: bool = False  # whether that zone was not UTC
+    zoned: bool = False  # whether all datetimes came with a zone; their values are in UTC
+    local: bool = False  # whether any came with a zone other than UTC
     declared: bool = False  # whether the column had a categorical type
 
     @property
@@ -200,8 +200,6 @@ def _times(items: list[Any], what: str) -> Vector:
     fine = any(t != t.astype(f"{kind}8[us]") for t in times if np.datetime_data(t.dtype)[0] == "ns")
     vector = from_array(np.array(times, f"{kind}8[{'ns' if fine else 'us'}]"), what)
     offsets = {item.utcoffset() if isinstance(item, dt.datetime) else None for item in items}
-    if None in offsets and any(offsets):
-        raise ValueError(f"Some datetimes in {what} have a time zone and others have none.")
     return vector._replace(zoned=None not in offsets, local=any(offsets))
 
 

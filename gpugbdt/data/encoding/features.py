@@ -21,7 +21,7 @@ from ..sources import ALL, ArraySource, ColumnSource, Feature, Lookup, Source, S
 from .levels import feature_table, find_codes, level_code, level_index, level_kinds
 from .matching import find_columns
 from .quantities import quantity_feature
-from .text import odd_cell, parse_text
+from .text import read_text
 
 _NUMBERS = {float, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 _MISSING = ("NoneType", "NAType", "NaTType")
@@ -76,14 +76,8 @@ def table_source(
 
 def usable(column: Column, vector: Vector, what: str) -> Vector:
     """The vector as the column's kind of values. Raises if they are not, and do not count as missing."""
-    if column.kind in ("number", "datetime") and vector.values.dtype.kind == "O" and not column.blank:
-        parsed = parse_text(vector, column.kind, what)
-        if parsed is None:
-            raise ValueError(
-                f"X's {what} held {KIND_WORDS[column.kind]} in training, but now holds "
-                f"{KIND_WORDS.get(vector.kind, 'a mixture')} such as {odd_cell(vector, column.kind)}."
-            )
-        vector = parsed
+    if column.kind != "category" and vector.values.dtype.kind == "O" and not column.blank:
+        vector = read_text(column, vector, what)
     kinds = level_kinds(column) if column.kind == "category" else {column.kind}
     fits = vector.kind in kinds or (vector.kind == "mixed" and column.kind == "category" and len(kinds) > 1)
     if fits and (vector.zoned or not column.zoned):

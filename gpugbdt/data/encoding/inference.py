@@ -7,6 +7,7 @@ the joined columns.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,7 @@ from ...collective.rows import within
 from ..binning.edges import is_sampled, sample_rows
 from ..binning.value_counts import Counts, merge_counts
 from ..containers.arrays import module_of, on_host
+from ..containers.table import Table
 from ..containers.vectors import Vector, describe_values, distinct_values, join_vectors
 from ..scanning import KeptRows
 from ..schema import Column, Schema
@@ -28,7 +30,7 @@ from .levels import MAX_LEVELS, learn_levels
 from .matching import chosen_columns, find_columns
 from .order import follows_order
 from .quantities import choose_anchors, may_merge, witnesses
-from .text import as_quantities
+from .text import quantity_column
 
 
 def infer_columns(
@@ -39,8 +41,12 @@ def infer_columns(
     max_bin: int,
     earlier: Schema | None,
     model: str,
+    whole: Table | None,
 ) -> list[Column]:
-    """The columns, without statistics. Those of an `earlier` fit of `model` stay, and gain any new levels."""
+    """The columns, without statistics. Those of an `earlier` fit of `model` stay, and gain any new levels.
+
+    If the rows are a fold's, the `whole` table decides how text is read, so that all rows can be.
+    """
     header = rows.header
     if earlier is None:
         columns = [Column()] * header.shape[1] if header.names is None else list(map(Column, header.names))
@@ -59,14 +65,22 @@ def infer_columns(
     for place, sketch in sketches.items():
         number, what = number_of[place], header.describe(place)
         before = columns[number]
+        if sketch.kind == "datetime" and sketch.local and not sketch.zoned:
+            raise ValueError(f"Some datetimes in {what} have a time zone and others have none.")
         if place in known:
             levels, spare = with_new_levels(before, sketch, what), before.spare_code or place in has_missing
             columns[number] = Column(before.name, "category", levels, spare_code=spare, folds_case=True)
             continue
+        if whole is not None and sketch.kind == "mixed":  # a fold's levels may lack one of the types
+            sketch = distinct_values(whole.vector(place))
         if sketch.values.dtype.kind == "O" and not (place in chosen or sketch.declared):
             ordered = partial(follows_order, rows, place, target, n_classes)
-            if (quantities := as_quantities(sketch, rows.placement.total, what, ordered)) is not None:
-                columns[number] = Column(before.name, quantities.kind, zoned=quantities.local)
+            if whole is None or rows.kept is None:
+                quantity = quantity_column(sketch, rows.placement.total, what, ordered)
+            else:
+                quantity = _quantity_in_fold(whole.vector(place), what, ordered)
+            if quantity is not None:
+                columns[number] = replace(quantity, name=before.name)
                 continue
             if sketch.kind == "mixed":
                 raise ValueError(
@@ -80,6 +94,14 @@ def infer_columns(
             number = number_of[place]
             columns[number] = replace(columns[number], anchors=anchors, ticks=large[place].ticks)
     return columns
+
+
+def _quantity_in_fold(whole: Vector, what: str, ordered: Callable[[], bool]) -> Column | None:
+    """A fold's targets may show an order where the whole table's do not, so that alone refuses nothing."""
+    infer = partial(quantity_column, distinct_values(whole), whole.n_rows, what)
+    with contextlib.suppress(ValueError):
+        return infer(ordered)
+    return infer(lambda: False)
 
 
 def _column(name: Any, sketch: Vector, coded: bool, has_missing: bool) -> Column:
