@@ -155,7 +155,7 @@ class GBDTDistributionRegressor(RegressorMixin, BoostedTrees):
             raise ValueError("sample_weight must not be negative, nor zero in every row.")
         return distribution, column(y, "y"), weight
 
-    @documented("Explanation", "Exact path-dependent SHAP values, on the device that holds `X`.")
+    @documented("Explanation", "SHAP values, on the device that holds `X`.")
     def explain(self, X: Any, *, interactions: bool = False, parameter: str = "centre") -> Explanation:
         """Split each row's raw score of one parameter among the input columns. See docs/explain.md."""
         if not isinstance(parameter, str) or parameter not in self._forests:
