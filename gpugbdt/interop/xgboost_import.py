@@ -199,7 +199,7 @@ def _recorded_levels(encoding: dict[str, Any], version: list[int]) -> list[Any]:
     """Empty if there is no record to trust. Older releases cut text beyond ASCII at the wrong bytes."""
     if "offsets" not in encoding:
         return encoding["values"]
-    data = bytes(v & 0xFF for v in encoding["values"])
+    data = bytes(v & 0xFF for v in encoding["values" if "values" in encoding else "utf8_bytes"])  # from 3.5
     if version < [3, 4] and not data.isascii():
         return []
     try:
