@@ -3,12 +3,12 @@
 GLOSSARY: dict[str, str] = {
     "BoostedTrees": """
 conventions : dict
-    Set by a [port](migrating.md#conventions): the source library's rules for the first score, class weights,
-    early stopping and shares of columns.
+    Set by a [port](migrating.md#conventions): the source library's rules for steps, the first score,
+    class weights, early stopping and shares of columns.
 """,
     "GBDTClassifier": """
 multiclass_hessian : {"bound", "friedman", "diagonal"}
-    Newton's step for K > 2 classes takes `p (1 - p)` times 2, as in XGBoost; times K / (K - 1),
+    Newton's step for K > 2 classes takes `p (1 - p)` times 2, as in XGBoost before 3.5; times K / (K - 1),
     as in LightGBM; or as it is, as in `HistGradientBoostingClassifier`. The smaller, the longer the steps.
 """,
     "BaggedTrees": """

@@ -13,6 +13,7 @@ from .base import Loss
 from .classification import BinaryLogLoss, Exponential, LambdaRank, MulticlassLogLoss
 from .custom import ArrayLoss, FusedLoss
 from .links import Link
+from .ported import METRICS, as_in_source
 from .regression import AbsoluteError, Gamma, Huber, Poisson, Quantile, Quantiles, SquaredError, Tweedie
 
 Task = Literal["regression", "classification", "ranking"]
@@ -42,6 +43,8 @@ class LossConfig:
     huber_delta: float | None = None
     tweedie_power: float = 1.5
     top_k: int = 30
+    step: str = "newton"
+    conventions: Any = None
 
     def build(self, columns: int, n_classes: int, spreads: Callable[[], np.ndarray]) -> Loss:
         """For a y of so many `columns`, or classes. `spreads` gives Huber's default delta for each column."""
@@ -55,7 +58,9 @@ class LossConfig:
             check_name("loss", self.loss, known, "a custom loss")
         name = self.loss if not custom else "log_loss" if classes else "squared_error"
         loss = class_loss(name, n_classes, columns) if classes else self.named(name, columns, spreads)
-        return _custom_loss(self.loss, loss) if custom else loss
+        if custom:
+            return _custom_loss(self.loss, loss)
+        return as_in_source(loss, self.conventions) if self.conventions and self.step == "newton" else loss
 
     def example(self) -> Loss:
         """A built-in loss of the same kind, for one column of y."""
@@ -65,7 +70,10 @@ class LossConfig:
         return _BY_LINK.get(str(link), SquaredError)()
 
     def named(self, name: str, columns: int, spreads: Callable[[], np.ndarray]) -> Loss:
-        """Any regression loss, with these parameters."""
+        """Any regression loss or metric, with these parameters."""
+        if name in METRICS:
+            like = self.named("tweedie" if name == "tweedie-nloglik" else "squared_error", columns, spreads)
+            return METRICS[name](like.parameters)
         if name == "quantile":
             levels = self._levels()
             if np.ndim(self.quantile) == 0:

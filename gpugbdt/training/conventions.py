@@ -30,6 +30,9 @@ class Conventions:
     scale_pos_weight: float | str = (
         1.0  # of the second of two classes; "balanced" is the ratio of their counts
     )
+    revised_objective: bool = (
+        False  # whether XGBoost's is that of 3.5, or for quantiles 3.4: see `as_in_source`
+    )
     first_metric_only: bool = False  # LightGBM's. The port lists that metric last
     # scikit-learn's early stopping, on a share of the training rows, if there are more than `stops_above`.
     n_iter_no_change: int | None = None
@@ -64,7 +67,13 @@ class Conventions:
         return max(1, int(share * among + 1e-9))
 
     def interaction_groups(self, schema: Schema, given: Any) -> np.ndarray:
-        return interaction_groups(schema, given)
+        """Columns that no group lists are unused in LightGBM, and form one more group in scikit-learn."""
+        words = interaction_groups(schema, given)
+        if self.library not in ("lightgbm", "sklearn") or given is None or not len(given):
+            return words
+        listed = np.packbits(np.arange(64 * words.shape[1]) < len(given), bitorder="little").view(np.int64)
+        unlisted = ~(words & listed).any(axis=1, keepdims=True)
+        return np.where(unlisted, ~listed if self.library == "sklearn" else 0, words)
 
     def weighted(self, objectives: list[Objective], data: Prepared) -> list[Objective]:
         """The training set's objective and the evaluation sets', with the source's weights."""
@@ -93,8 +102,11 @@ class Conventions:
             return np.zeros(train.n_outputs)  # their offset replaces the intercept
         if self.first_score is not None:
             return np.full(train.n_outputs, float(self.first_score))
-        if (factor := self._positive_factor(train)) is not None:
-            train = replace(train, weight=train.weight / factor)
+        factor = self._positive_factor(train)
+        if factor is not None and self.library == "lightgbm":
+            return replace(train, weight=train.weight / factor).first_scores()
+        if factor is not None and self.library == "xgboost" and not self.revised_objective:
+            return np.array([4.0 * train.mean(0, train.target[0, :]) - 2.0])  # one Newton step from 0
         return train.first_scores()
 
     def patience(self, n_rows: int) -> int | None:

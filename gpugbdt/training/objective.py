@@ -20,6 +20,7 @@ from ..collective.reductions import anywhere, exact_sum, total
 from ..losses.base import Loss
 from ..losses.custom import ArrayLoss
 from ..losses.links import Link
+from ..losses.ported import SmoothQuantile
 from .gradients import Gradients
 from .line_search import minimise
 
@@ -123,6 +124,14 @@ class Objective:
                 return Gradients.supplied(self.backend, own, own, self.weight)
             gradient, hessian = self.loss.call(self.backend.xp, self.target, own)
             return Gradients.supplied(self.backend, gradient, hessian, self.weight)
+        if isinstance(self.loss, SmoothQuantile):
+            backend, roots = self.backend, self.backend.xp.sqrt(abs(own - self.target))
+            scales = np.square([self.mean(k, roots[k, :]) for k in range(self.n_outputs)])
+            by_output = (backend.asarray(values[:, None]) for values in (scales, self.loss.parameters))
+            gradient, hessian = backend.elementwise(
+                self.loss.program("smoothed"), self.target, own, *by_output
+            )
+            return Gradients.supplied(backend, gradient, hessian, self.weight)
         return Gradients(self.backend, self.loss, self.target, score, self.extras(own), self.weight)
 
     def line(self, now: Gradients, score: Array, output: int) -> Callable[[Array], tuple[Array, ...]]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpugbdt import GBDTClassifier, GBDTRegressor
+from gpugbdt import GBDTClassifier, GBDTRegressor, from_xgboost
 from tests.helpers import make_table
 
 xgboost = pytest.importorskip("xgboost")
@@ -23,7 +23,10 @@ def test_predictions_equal_xgboost(name, classes, weighted):
     X = np.round(X * 8)
     weight = np.random.default_rng(1).uniform(0.5, 3, len(y)) if weighted else None
     settings = {"n_estimators": 12, "learning_rate": 0.3, "max_depth": 4} | SETTINGS[name]
-    ours = (GBDTClassifier if classes else GBDTRegressor)(device="cpu", **settings).fit(X, y, weight)
+    ours = (GBDTClassifier if classes else GBDTRegressor)(device="cpu", **settings)
+    if classes > 2:  # XGBoost's hessian depends on its version
+        ours.set_params(conventions=from_xgboost(xgboost.XGBClassifier()).conventions)
+    ours.fit(X, y, weight)
     settings["gamma"] = settings.pop("min_split_gain", 0)
     settings["grow_policy"] = "lossguide" if "max_leaves" in settings else "depthwise"
     theirs = (xgboost.XGBClassifier if classes else xgboost.XGBRegressor)(n_jobs=1, **settings)

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from sklearn import clone
 
-from gpugbdt import GBDTClassifier, GBDTRegressor
+from gpugbdt import GBDTClassifier, GBDTRegressor, load
 from tests.helpers import assert_same_forest
 
 RNG = np.random.default_rng(0)
@@ -42,6 +43,45 @@ def test_conventions_give_the_same_bits_everywhere(weight, device):
     )
     assert_same_forest(ours, reference)
     assert ours.evals_result_ == reference.evals_result_
+
+
+REVISED = {"library": "xgboost", "revised_objective": True}
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (GBDTClassifier(conventions=REVISED), np.digitize(Y, [0, 1])),
+        (GBDTRegressor(loss="tweedie", eval_metric="poisson-nloglik", conventions=REVISED), np.exp(Y)),
+        (GBDTRegressor(loss="absolute_error", conventions=REVISED), np.c_[Y, np.where(Y > 1, np.nan, Y)]),
+        (GBDTRegressor(loss="quantile", quantile=[0.2, 0.8], conventions=REVISED), Y),
+        (
+            GBDTRegressor(
+                loss="huber", interaction_constraints=[[1, 2]], conventions={"library": "lightgbm"}
+            ),
+            Y,
+        ),
+        (
+            GBDTRegressor(
+                interaction_constraints=[[1, 2]], conventions={"library": "sklearn", "n_iter_no_change": 1}
+            ),
+            Y,
+        ),
+    ],
+)
+def test_the_sources_steps_give_the_same_bits_everywhere(model, y, device):
+    ours, reference = (
+        clone(model).set_params(n_estimators=3, max_depth=2, device=d).fit(X, y) for d in (device, "portable")
+    )
+    assert_same_forest(ours, reference)
+    assert np.ptp(reference.forest_.value) > 0
+
+
+def test_a_saved_port_keeps_its_conventions(tmp_path):
+    model = GBDTRegressor(n_estimators=3, loss="absolute_error", conventions=REVISED).fit(X, Y)
+    model.save(tmp_path / "model.gbdt")
+    assert_same_forest(load(tmp_path / "model.gbdt").fit(X, Y), model)
+    assert_same_forest(model.frozen().fit(X, Y), model)
 
 
 @pytest.mark.parametrize("given", ["lightgbm", {"typo": 1}, {"library": "x"}, {"scale_pos_weight": -1}])

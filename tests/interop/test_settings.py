@@ -1,5 +1,6 @@
 """Ported settings, beside the source libraries' own defaults and the models that they train."""
 
+import functools
 import json
 import re
 
@@ -22,89 +23,210 @@ X, RNG = np.round(X * 4).clip(-8, 8), np.random.default_rng(0)
 Y = Y + 0.5 * RNG.normal(size=4000)
 TARGETS = {
     "real": (Y, metrics.mean_squared_error),
+    "upper": (Y, functools.partial(metrics.mean_pinball_loss, alpha=0.8)),
+    "far": (10 * Y + 30, metrics.mean_squared_error),
+    "rare": ((Y > 2).astype(int), metrics.log_loss),
     "counts": (RNG.poisson(np.exp(Y / 2)), metrics.mean_poisson_deviance),
     "amounts": (np.exp(Y / 2), metrics.mean_gamma_deviance),
     "two": ((Y > 1).astype(int), metrics.log_loss),
     "four": (np.digitize(Y, [-1, 0, 1]), metrics.log_loss),
 }
-FEW = {"n_estimators": 12}  # far from convergence, where a wrong length of step shows
-ONE_THREAD = {"n_jobs": 1, **FEW}
-QUIET = {"verbose": -1, **ONE_THREAD}
+FEW = {"n_estimators": 12}  # far from convergence, where a wrong first score or length of step shows
 HGBR, HGBC = ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier
 GBR, GBC = ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier
+XGBR, XGBC = (functools.partial(kind, n_jobs=1, **FEW) for kind in (XGBRegressor, XGBClassifier))
+LGBR, LGBC = (
+    functools.partial(kind, n_jobs=1, verbose=-1, **FEW) for kind in (LGBMRegressor, LGBMClassifier)
+)
+TRAIN, TEST = slice(2000), slice(2000, None)
 
 
 def port(model):
     return {"xgboost": from_xgboost, "lightgbm": from_lightgbm}.get(
         type(model).__module__.split(".")[0], from_sklearn
-    )(model)
+    )(model).set_params(n_jobs=1)
 
 
 def squared(y, raw):
     return raw - y, np.ones_like(raw)
 
 
-@pytest.mark.parametrize(
-    ("source", "target", "tolerance"),
-    [
-        (XGBRegressor(**ONE_THREAD), "real", 1e-3),
-        (XGBRegressor(**ONE_THREAD, gamma=9, reg_alpha=20, reg_lambda=50, min_child_weight=60), "real", 1e-3),
-        (XGBRegressor(**ONE_THREAD, max_depth=0, max_leaves=9, grow_policy="lossguide"), "real", 1e-3),
-        (XGBRegressor(**ONE_THREAD, monotone_constraints="(-1,0,0,0,0,1)", max_delta_step=0.2), "real", 1e-3),
-        (XGBRegressor(**ONE_THREAD, interaction_constraints="[[0,1],[2,3,4,5]]"), "real", 1e-3),
-        (XGBRegressor(**ONE_THREAD, subsample=0.5, colsample_bynode=0.9), "real", 0.1),
-        (XGBRegressor(**ONE_THREAD, objective="count:poisson", gamma=1, reg_lambda=30), "counts", 1e-3),
-        (XGBRegressor(**ONE_THREAD, objective="reg:gamma", learning_rate=0.05), "amounts", 1e-3),
-        (XGBRegressor(**ONE_THREAD, objective="reg:tweedie", tweedie_variance_power=1.2), "counts", 1e-3),
-        (XGBRegressor(**ONE_THREAD, objective="reg:absoluteerror"), "real", 0.03),
-        (XGBRegressor(n_jobs=1, objective="reg:quantileerror", quantile_alpha=0.8), "real", 0.03),
-        (XGBRegressor(**ONE_THREAD, objective=squared), "real", 0.03),
-        (XGBClassifier(**ONE_THREAD), "two", 1e-3),
-        (XGBClassifier(**ONE_THREAD, scale_pos_weight=4), "two", 1e-2),
-        (XGBClassifier(**ONE_THREAD), "four", 1e-3),
-        (LGBMRegressor(**QUIET), "real", 1e-3),
-        (LGBMRegressor(**QUIET, subsample=0.1, min_data=150), "real", 1e-3),
-        # Below a node where a column gains nothing, LightGBM no longer tries it. Stumps have no such node.
-        (LGBMRegressor(**QUIET, num_leaves=2, lambda_l2=400, lambda_l1=99, min_split_gain=900), "real", 1e-3),
-        (LGBMRegressor(**QUIET, subsample=0.5, subsample_freq=1, max_depth=3), "real", 0.03),
-        (LGBMRegressor(**QUIET, objective="poisson", reg_lambda=30), "counts", 1e-2),
-        (LGBMRegressor(**QUIET, objective="gamma"), "amounts", 1e-2),
-        (LGBMRegressor(**QUIET, objective="tweedie"), "counts", 1e-2),
-        (LGBMRegressor(**QUIET, objective="mae"), "real", 0.03),
-        (LGBMRegressor(**QUIET, objective="quantile"), "real", 0.03),
-        (LGBMRegressor(**QUIET | {"n_estimators": 80}, objective="huber"), "real", 0.03),
-        (LGBMClassifier(**QUIET), "two", 1e-2),
-        (LGBMClassifier(**QUIET, class_weight="balanced"), "two", 1e-2),
-        (LGBMClassifier(**QUIET | {"n_estimators": 60}, is_unbalance=True), "two", 0.03),
-        (LGBMClassifier(**QUIET), "four", 1e-2),
-        (LGBMClassifier(**QUIET, num_leaves=2, reg_lambda=200), "four", 1e-3),
-        (HGBR(max_iter=12), "real", 1e-3),
-        (
-            HGBR(max_iter=12, loss="poisson", l2_regularization=20, interaction_cst="no_interactions"),
-            "counts",
-            1e-3,
+def logistic(y, raw):
+    chance = 1 / (1 + np.exp(-raw))
+    return chance - y, chance * (1 - chance)
+
+
+# The source, its target, and by what share the two test losses may differ.
+SETTINGS = [
+    (XGBR(), "real", 1e-3),
+    (XGBR(gamma=9, reg_alpha=20, reg_lambda=50, min_child_weight=60), "real", 1e-3),
+    (XGBR(max_depth=0, max_leaves=9, grow_policy="lossguide", learning_rate=0.1), "real", 1e-3),
+    (XGBR(monotone_constraints="(-1,0,0,0,0,1)", max_delta_step=0.2), "real", 1e-3),
+    (XGBR(interaction_constraints="[[0,1],[2,3,4,5]]"), "real", 1e-3),
+    (XGBR(interaction_constraints="[[0,3]]"), "real", 1e-3),
+    (XGBR(subsample=0.5, colsample_bynode=0.9), "real", 0.1),
+    (XGBR(base_score=-5, learning_rate=0.1), "far", 1e-3),
+    (XGBR(objective="count:poisson", gamma=1, reg_lambda=30), "counts", 1e-3),
+    (XGBR(objective="count:poisson", max_delta_step=0.2, base_score=0.5), "counts", 1e-3),
+    (XGBR(objective="reg:gamma", learning_rate=0.05), "amounts", 1e-3),
+    (XGBR(objective="reg:tweedie", tweedie_variance_power=1.2), "counts", 1e-3),
+    (XGBR(objective="reg:absoluteerror"), "real", 0.03),
+    (XGBR(objective="reg:absoluteerror", gamma=20, reg_alpha=10), "far", 0.03),
+    (XGBR(objective="reg:quantileerror", quantile_alpha=0.8), "upper", 0.03),
+    (XGBR(objective="reg:logistic", scale_pos_weight=3, learning_rate=0.02), "rare", 1e-3),
+    (XGBR(objective=squared, learning_rate=0.1), "far", 1e-3),
+    (XGBC(), "two", 1e-3),
+    (XGBC(scale_pos_weight=4, learning_rate=0.02), "rare", 1e-3),
+    (XGBC(base_score=0.5, learning_rate=0.02), "rare", 1e-3),
+    (XGBC(objective=logistic, learning_rate=0.02), "rare", 1e-3),
+    (XGBC(max_depth=3), "four", 1e-3),
+    (XGBC(scale_pos_weight=9, base_score=0.5, max_depth=3, verbosity=0), "four", 1e-2),
+    (LGBR(), "real", 1e-3),
+    (LGBR(subsample=0.1, min_data=150, num_boost_round=5), "real", 1e-3),
+    # Below a node where a column gains nothing, LightGBM no longer tries it. Stumps have no such node.
+    (LGBR(num_leaves=2, lambda_l2=400, lambda_l1=99, min_split_gain=900), "real", 1e-3),
+    (LGBR(num_leaves=2, objective="mae", min_split_gain=200), "real", 0.01),
+    (LGBR(subsample=0.5, subsample_freq=1, max_depth=3), "real", 0.03),
+    (LGBR(max_delta_step=0.3, min_child_weight=50), "real", 1e-2),
+    (LGBR(monotone_constraints=[-1, 0, 0, 0, 0, 1]), "real", 1e-2),
+    (LGBR(interaction_constraints=[[1, 2], [2, 3]]), "real", 1e-3),
+    (LGBR(extra_trees=True), "real", 0.1),
+    (LGBR(boost_from_average=False), "far", 1e-3),
+    (LGBR(objective=squared), "far", 1e-3),
+    (LGBR(objective="poisson", reg_lambda=30), "counts", 1e-2),
+    (LGBR(objective="poisson", poisson_max_delta_step=0.1), "counts", 1e-2),
+    (LGBR(objective="gamma"), "amounts", 1e-2),
+    (LGBR(objective="tweedie", tweedie_variance_power=1.2), "counts", 1e-2),
+    (LGBR(objective="mae", max_delta_step=1), "far", 0.03),
+    (LGBR(objective="quantile", alpha=0.3), "real", 0.03),
+    (LGBR(objective="huber", alpha=2), "far", 1e-3),
+    (LGBR(objective="cross_entropy", scale_pos_weight=5), "rare", 1e-2),
+    (LGBC(), "two", 1e-2),
+    (LGBC(class_weight="balanced"), "two", 1e-2),
+    (LGBC(is_unbalance=True, learning_rate=0.02), "rare", 1e-2),
+    (LGBC(scale_pos_weight=5, class_weight={0: 2, 1: 1}, learning_rate=0.02), "rare", 1e-2),
+    (LGBC(scale_pos_weight=9), "four", 1e-2),
+    (LGBC(num_leaves=2, reg_lambda=200, is_unbalance=True), "four", 1e-3),
+    (HGBR(max_iter=12), "real", 1e-3),
+    (
+        HGBR(max_iter=12, loss="poisson", l2_regularization=20, interaction_cst="no_interactions"),
+        "counts",
+        1e-3,
+    ),
+    (HGBR(max_iter=12, interaction_cst=[{0, 3}], min_samples_leaf=60), "real", 1e-3),
+    (HGBR(max_iter=12, monotonic_cst=[-1, 0, 0, 0, 0, 1], learning_rate=0.2), "real", 1e-2),
+    (HGBR(max_iter=12, loss="gamma"), "amounts", 1e-2),
+    (HGBR(max_iter=12, loss="absolute_error"), "real", 0.03),
+    (HGBR(max_iter=12, loss="quantile", quantile=0.2), "real", 0.03),
+    (HGBR(max_iter=12, early_stopping=True, random_state=0), "real", 0.03),
+    (HGBC(max_iter=12, class_weight="balanced"), "two", 1e-3),
+    (HGBC(max_iter=12, max_leaf_nodes=None, max_depth=4), "four", 1e-3),
+    (GBR(**FEW), "real", 1e-3),
+    (GBR(**FEW, max_leaf_nodes=5, min_samples_leaf=90, learning_rate=0.3), "real", 1e-2),
+    (GBR(**FEW, subsample=0.5, n_iter_no_change=3, random_state=0), "real", 0.05),
+    (GBR(**FEW, loss="huber"), "real", 0.03),
+    (GBR(**FEW, loss="absolute_error"), "real", 0.03),
+    (GBR(**FEW, loss="quantile", alpha=0.3), "real", 0.03),
+    (GBC(**FEW), "two", 0.02),
+    (GBC(**FEW, loss="exponential"), "two", 0.02),
+    (GBC(**FEW), "four", 1e-2),
+    (ensemble.RandomForestRegressor(**FEW, min_samples_leaf=5, random_state=0), "real", 0.05),
+    (
+        ensemble.RandomForestRegressor(1, bootstrap=False, max_leaf_nodes=30, min_weight_fraction_leaf=0.02),
+        "real",
+        1e-2,
+    ),
+    (ensemble.RandomForestRegressor(1, bootstrap=False, min_impurity_decrease=0.01), "real", 1e-2),
+    (
+        ensemble.RandomForestClassifier(
+            30, max_depth=5, max_samples=0.5, class_weight="balanced", random_state=0
         ),
-        (HGBR(max_iter=12, loss="quantile", quantile=0.2), "real", 0.03),
-        (HGBC(max_iter=12), "two", 1e-3),
-        (HGBC(max_iter=12, max_leaf_nodes=None, max_depth=4), "four", 1e-3),
-        (GBR(**FEW), "real", 1e-3),
-        (GBR(**FEW, loss="huber"), "real", 0.03),
-        (GBC(**FEW), "two", 0.02),
-        (GBC(**FEW), "four", 1e-2),
-        (ensemble.RandomForestRegressor(**FEW, min_samples_leaf=5, random_state=0), "real", 0.05),
-    ],
-    ids=lambda value: type(value).__name__ if hasattr(value, "fit") else str(value),
-)
+        "two",
+        0.1,
+    ),
+]
+
+
+@pytest.mark.parametrize(("source", "target", "tolerance"), SETTINGS, ids=lambda value: type(value).__name__)
 def test_the_ported_model_has_the_sources_loss(source, target, tolerance):
     (y, loss), losses = TARGETS[target], []
     for model in (port(source), clone(source)):
-        model.fit(X[:2000], y[:2000])
-        losses.append(loss(y[2000:], getattr(model, "predict_proba", model.predict)(X[2000:])))
+        model.fit(X[TRAIN], y[TRAIN])
+        losses.append(loss(y[TEST], getattr(model, "predict_proba", model.predict)(X[TEST])))
     assert losses[0] == pytest.approx(losses[1], rel=tolerance)
 
 
+def curves(model):
+    return [curve for one in model.evals_result_.values() for curve in one.values()]
+
+
 @pytest.mark.parametrize(
-    "source", [XGBRanker(**ONE_THREAD), LGBMRanker(**QUIET)], ids=["xgboost", "lightgbm"]
+    ("source", "target"),
+    [
+        (XGBR(eval_metric=["rmse", "mae", "mape", "rmsle", "tweedie-nloglik@1.2"]), "amounts"),
+        (XGBR(objective="count:poisson"), "counts"),
+        (XGBR(objective="reg:tweedie", tweedie_variance_power=1.2), "counts"),
+        (XGBR(objective="reg:gamma", eval_metric=["gamma-nloglik", "gamma-deviance"]), "amounts"),
+        (XGBC(eval_metric=["logloss", "error", "auc", "aucpr"], scale_pos_weight=3), "two"),
+        (XGBC(eval_metric=["mlogloss", "merror"]), "four"),
+        (LGBR(metric="l1,l2,rmse,mape,huber,quantile", alpha=0.3), "counts"),
+        (LGBR(objective="poisson", metric="poisson,tweedie", tweedie_variance_power=1.2), "counts"),
+        (LGBR(objective="gamma", metric="gamma,gamma_deviance"), "amounts"),
+        (LGBC(metric="binary,binary_error,auc,average_precision", class_weight={0: 1, 1: 3}), "two"),
+        (LGBC(metric="multi_logloss,multi_error", class_weight={0: 1, 1: 3, 2: 1, 3: 2}), "four"),
+    ],
+)
+def test_ported_metrics_have_the_sources_values(source, target):
+    y = TARGETS[target][0]
+    ours, theirs = (
+        curves(model.set_params(max_depth=3).fit(X[TRAIN], y[TRAIN], eval_set=[(X[TEST], y[TEST])]))
+        for model in (port(source), clone(source))
+    )
+    np.testing.assert_allclose(np.array(ours)[:, -1], np.array(theirs)[:, -1], rtol=0.01)
+
+
+@pytest.mark.parametrize("first_only", [False, True])
+@pytest.mark.parametrize("metric", ["l2,l1", "quantile,l2"])
+def test_a_port_stops_where_lightgbm_does(metric, first_only):
+    train, *others = [(X[rows], Y[rows]) for rows in (slice(900), slice(900, 1000), TEST)]
+    source = LGBR(n_estimators=99, num_leaves=4, learning_rate=0.5, metric=metric, early_stopping=3)
+    source.set_params(first_metric_only=first_only)
+    ours, theirs = (model.fit(*train, eval_set=[*others, train]) for model in (port(source), source))
+    assert ours.n_estimators_ == theirs.best_iteration_ < 90
+
+
+@pytest.mark.parametrize(("source", "keyword"), [(XGBR(), "base_margin"), (LGBR(), "init_score")])
+def test_an_offset_replaces_a_ports_intercept(source, keyword):
+    y, offset = TARGETS["far"][0], np.ones(len(X))
+    ours, theirs = port(source).fit(X, y, offset=offset), source.fit(X, y, **{keyword: offset})
+    expected = theirs.predict(X, base_margin=0 * offset) if keyword == "base_margin" else theirs.predict(X)
+    assert ours.predict(X).mean() == pytest.approx(expected.mean(), rel=1e-3)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.4, 0.6])
+@pytest.mark.parametrize("kind", [XGBR, LGBR])
+def test_a_share_of_the_columns_is_as_many_as_in_the_source(kind, share):
+    source = kind(n_estimators=1, colsample_bytree=share)
+    ours, theirs = (model.fit(X, X.sum(axis=1)).feature_importances_ for model in (port(source), source))
+    assert np.count_nonzero(ours) == np.count_nonzero(theirs)
+
+
+@pytest.mark.parametrize("source", [XGBR(max_bin=4), HGBR(max_iter=12, max_bins=4)])
+def test_a_column_has_as_many_bins_as_in_the_source(source):
+    column = np.linspace(1, 2, 500)[:, None]
+    ours, theirs = (model.fit(column, column[:, 0]).predict(column) for model in (port(source), source))
+    assert len(np.unique(ours)) == len(np.unique(theirs))
+
+
+def test_scikit_learn_rounds_a_share_of_the_columns_up():
+    source = HGBR(max_iter=12, max_features=0.9)  # of six columns, that is all
+    np.testing.assert_allclose(port(source).fit(X, Y).predict(X), source.fit(X, Y).predict(X), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [XGBRanker(n_jobs=1, **FEW), LGBMRanker(n_jobs=1, verbose=-1, **FEW)],
+    ids=["xgboost", "lightgbm"],
 )
 def test_a_ported_ranker_orders_as_well(source):
     y, qid = TARGETS["four"][0], np.arange(2000) // 20
@@ -130,6 +252,7 @@ def test_xgboosts_defaults_are_those_that_it_reports():
     config = json.loads(xgb.train({}, xgb.DMatrix(X[:9], Y[:9]), 1).save_config())["learner"]
     booster = config["gradient_booster"]
     reported = config["generic_param"] | config["learner_train_param"] | booster["tree_train_param"]
+    reported |= booster.get("dart_train_param", {"rate_drop": 0, "one_drop": 0})  # older ones lack it
     reported |= booster["gbtree_model_param"] | {"n_estimators": XGBRegressor().get_num_boosting_rounds()}
     ours = {name: default for name, (_, default) in xgboost.RENAMED.items()}
     for name, default in (
@@ -148,7 +271,11 @@ def test_lightgbms_defaults_and_aliases_are_those_that_it_reports():
         from_lightgbm({"verbose": -1}).get_params()
     )
     for name, aliases in lightgbm.ALIASES.items():
-        assert {name, *aliases.split()} == lgb.basic._ConfigAliases.get(name)
+        assert [name, *aliases.split()] == lgb.basic._ConfigAliases.get_sorted(name)
+    ignored = set(lightgbm._IGNORED.split())
+    for name, aliases in lgb.basic._ConfigAliases.aliases.items():
+        assert set(aliases) <= ignored or not set(aliases) & ignored, name
+        assert name not in lightgbm.LACKED or name in lightgbm.ALIASES or aliases == [name]
 
 
 def test_a_dict_is_the_estimator_with_those_parameters():
@@ -190,6 +317,15 @@ def test_metrics_and_early_stopping_carry_over():
         (from_xgboost, {"eval_metric": "error@0.7"}, "eval_metric='error@0.7'"),
         (from_xgboost, {"eta": 0.1, "learning_rate": 0.2}, "eta and learning_rate are one parameter"),
         (from_xgboost, {"scale_pos_weight": 3}, "scale_pos_weight=3"),
+        (from_xgboost, {"max_leaves": 9}, "max_leaves=9 .it needs grow_policy"),
+        (from_xgboost, {"rate_drop": 0.1}, "rate_drop=0.1"),
+        (from_xgboost, {"base_score": [1, 2]}, "base_score"),
+        (from_xgboost, {"objective": "reg:tweedie", "eval_metric": "tweedie-nloglik@1.2"}, "nloglik@1.2"),
+        (from_xgboost, {"objective": "rank:ndcg", "eval_metric": "ndcg@5-"}, "ndcg@5-"),
+        (from_lightgbm, {"objective": "binary", "class_weight": "balanced"}, "lgb.train ignores it"),
+        (from_lightgbm, {"mc": [1, 0], "mc_method": "advanced"}, "mc_method='advanced'"),
+        (from_sklearn, HGBR(tol=0.1, validation_fraction=None), "validation_fraction=None.*tol=0.1"),
+        (from_sklearn, GBR(loss="huber", alpha=0.5), "alpha=0.5"),
         (from_xgboost, XGBRegressor(missing=-999), "missing=-999"),
         (from_xgboost, xgb.XGBRFRegressor(), "num_parallel_tree=100 .RandomForest"),
         (from_xgboost, XGBClassifier(objective="reg:gamma"), "does not suit a classifier"),

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from .translation import Ported, Translation, structure, task_of
 
 ALIASES = {
     "objective": "app loss application objective_type",
     "boosting": "boost boosting_type",
-    "num_iterations": "n_iter nrounds max_iter num_tree num_round num_trees num_rounds num_iteration "
-    "num_boost_round n_estimators",
+    "num_iterations": "n_iter nrounds max_iter num_tree num_round num_trees num_rounds n_estimators "
+    "num_iteration num_boost_round",
     "learning_rate": "eta shrinkage_rate",
     "num_leaves": "max_leaf num_leaf max_leaves max_leaf_nodes",
     "max_bin": "max_bins",
@@ -33,12 +35,13 @@ ALIASES = {
     "metric": "metrics metric_types",
     "eval_at": "map_at ndcg_at map_eval_at ndcg_eval_at",
     "is_unbalance": "unbalance unbalanced_sets",
-    "num_class": "num_classes",
     "seed": "random_seed random_state",
     "num_threads": "n_jobs nthread nthreads num_thread",
     "verbosity": "verbose",
-    "device_type": "device",
-    "bin_construct_sample_cnt": "subsample_for_bin",
+    "linear_tree": "linear_trees",
+    "monotone_penalty": "mc_penalty ms_penalty monotone_splits_penalty",
+    "pos_bagging_fraction": "pos_bagging pos_sub_row pos_subsample",
+    "neg_bagging_fraction": "neg_bagging neg_sub_row neg_subsample",
 }  # where several are given, the first wins
 RENAMED = {
     "num_iterations": ("n_estimators", 100),
@@ -68,7 +71,6 @@ LACKED = {  # each with its default, and the nearest that we have
     "path_smooth": (0.0, "reg_lambda is the nearest"),
     "monotone_penalty": (0.0, ""),
     "early_stopping_min_delta": (0.0, ""),
-    "boost_from_average": (True, "the first score is the best constant, and fit takes an offset"),
     "sigmoid": (1.0, ""),
     "reg_sqrt": (False, ""),
     "lambdarank_norm": (True, ""),
@@ -89,13 +91,17 @@ LACKED = {  # each with its default, and the nearest that we have
 _IGNORED = """
     task device_type gpu_platform_id gpu_device_id gpu_use_dp num_gpu tree_learner deterministic
     force_col_wise force_row_wise histogram_pool_size is_enable_sparse enable_bundle two_round
-    feature_pre_filter use_quantized_grad bin_construct_sample_cnt monotone_constraints_method
+    feature_pre_filter use_quantized_grad bin_construct_sample_cnt
     importance_type num_class silent metric_freq is_provide_training_metric is_training_metric bagging_seed
     feature_fraction_seed extra_seed data_random_seed objective_seed drop_seed drop_rate max_drop skip_drop
     xgboost_dart_mode uniform_drop top_rate other_rate alpha fair_c poisson_max_delta_step
     tweedie_variance_power lambdarank_truncation_level linear_lambda top_k refit_decay_rate cegb_tradeoff
     saved_feature_importance_type num_grad_quant_bins quant_train_renew_leaf stochastic_rounding
     pre_partition header precise_float_parser num_machines local_listen_port time_out
+    device tree tree_type tree_learner_type hist_pool_size sparse is_sparse enable_sparse bundle
+    is_enable_bundle two_round_loading use_two_round_loading subsample_for_bin num_classes output_freq
+    train_metric training_metric bagging_fraction_seed data_seed rate_drop topk is_pre_partition has_header
+    num_machine port local_port task_type gpu_device_id_list save_binary is_save_binary is_save_binary_file
 """
 _SPELLINGS: dict[tuple[str, str | None, str], str] = {  # of our class, our loss and LightGBM's default metric
     ("Regressor", "squared_error", "l2"): "regression regression_l2 l2 mse mean_squared_error",
@@ -112,20 +118,26 @@ _METRICS = {name: metric for name, (*_, metric) in _OBJECTIVES.items()} | {
     **{name: name for name in ("binary_logloss", "multi_logloss", "binary_error", "multi_error")},
     **{name: name for name in ("auc", "average_precision", "r2")},
     **dict.fromkeys(("cross_entropy", "xentropy"), "log_loss"),
-    "gamma_deviance": "gamma",
-    "mape": "neg_mean_absolute_percentage_error",
+    **dict.fromkeys(("mape", "mean_absolute_percentage_error"), "lightgbm_mape"),
+    "poisson": "lightgbm_poisson",
+    "gamma": "gamma-nloglik",
+    "tweedie": "tweedie-nloglik",
+    "gamma_deviance": "lightgbm_gamma_deviance",
 }
 
 
 def port_lightgbm(model: Any) -> Ported:
     kind = task_of(model, "LightGBM")
     given = {name: v for name, v in (model.get_params() if kind else model).items() if v is not None}
+    if kind and given.keys() & {"num_iteration", "num_boost_round"}:  # every alias beats the estimator's own
+        given.pop("n_estimators", None)
     spelling = {}
     for name, aliases in ALIASES.items():
         if found := [(spelt, given.pop(spelt)) for spelt in (name, *aliases.split()) if spelt in given]:
             spelling[name], given[name] = found[0]
     t = Translation("LightGBM", given, spelling)
     t.rename(RENAMED)
+    t.conventions["library"] = "lightgbm"
     for name in ("max_depth", "max_delta_step", "early_stopping_rounds"):
         t.ours[name] = t.ours[name] if t.ours[name] > 0 else None
     t.only("boosting", "gbdt", "gbrt")
@@ -142,6 +154,10 @@ def port_lightgbm(model: Any) -> Ported:
         "n_jobs": t.ours["n_jobs"] or None,
         "verbose": None if t.take("verbosity", 1) >= 0 else False,
     }
+    if (method := t.take("monotone_constraints_method", "basic")) != "basic" and t.ours[
+        "monotone_constraints"
+    ] is not None:
+        t.refuse("monotone_constraints_method", method, 'we have "basic"')
     task = _objective(t, kind)
     t.ignore(_IGNORED)
     return t.finish(f"GBDT{task}")
@@ -155,33 +171,50 @@ def _objective(t: Translation, kind: str | None) -> str:
     task, loss, metric = t.objective(objective, kind, _OBJECTIVES, hint)
     _metrics(t, metric)
     if task == "Classifier":
-        unbalanced = "balanced" if t.take("is_unbalance", False) else None
-        t.ours |= {"multiclass_hessian": "friedman", "class_weight": t.take("class_weight", unbalanced)}
-    t.only("is_unbalance", False, hint="it needs the objective of two classes")
-    weight = t.take("scale_pos_weight", 1.0)
-    t.weigh_positives(1 if metric == "multi_logloss" else weight, task)
+        t.ours["multiclass_hessian"] = "friedman"
+    if kind == "Classifier":
+        t.ours["class_weight"] = t.take("class_weight")
+    t.only("class_weight", None, hint="lgb.train ignores it, so port the LGBMClassifier itself")
+    _positive_weight(t, binary=metric == "binary_logloss")
+    if not t.take("boost_from_average", True) or callable(objective):
+        t.conventions["first_score"] = 0.0
     if task == "Ranker":
         t.ours["top_k"] = t.take("lambdarank_truncation_level", 30)
         return task
     t.ours["loss"] = loss
-    if loss in ("quantile", "huber"):
-        t.ours["quantile" if loss == "quantile" else "huber_delta"] = t.take("alpha", 0.9)
-    if loss == "tweedie":
+    used, alpha = [loss, *np.ravel(t.ours["eval_metric"]).tolist()], t.take("alpha", 0.9)
+    if "quantile" in used:
+        t.ours["quantile"] = alpha
+    if "huber" in used:
+        t.ours["huber_delta"] = alpha
+    if "tweedie" in used or "tweedie-nloglik" in used:
         t.ours["tweedie_power"] = t.take("tweedie_variance_power", 1.5)
     if loss == "poisson":
         t.damp(math.exp(t.take("poisson_max_delta_step", 0.7)))
+    if loss in ("absolute_error", "quantile"):
+        t.quantile_leaves(loss)
     return task
 
 
+def _positive_weight(t: Translation, binary: bool) -> None:
+    """LightGBM ignores both parameters under any objective but "binary"."""
+    weight, unbalanced = t.take("scale_pos_weight", 1.0), t.take("is_unbalance", False)
+    if binary and unbalanced and weight != 1:
+        t.refuse("scale_pos_weight", weight, "is_unbalance is set too")
+    elif binary and (unbalanced or weight != 1):
+        t.conventions["scale_pos_weight"] = "balanced" if unbalanced else weight
+
+
 def _metrics(t: Translation, default: Any) -> None:
-    """Our last metric decides early stopping, so that goes last which LightGBM is told to go by."""
     given, cuts = t.take("metric") or default, structure(t.take("eval_at")) or (1, 2, 3, 4, 5)
     text = given if isinstance(given, str) else ",".join(sorted(given) if isinstance(given, set) else given)
     names: list[str] = []
     for name in text.lower().replace(",", " ").split():
         if name not in ("none", "na", "null", "custom"):
             names += [f"ndcg@{k}" for k in cuts] if name in ("ndcg", "lambdarank") else [name]
-    t.metrics("metric", [*names[1:], *names[:1]] if t.take("first_metric_only", False) else names, _METRICS)
+    if t.take("first_metric_only", False):  # it goes last, which is the one that cross_validate goes by too
+        t.conventions["first_metric_only"], names = True, [*names[1:], *names[:1]]
+    t.metrics("metric", names, _METRICS)
 
 
 def _columns(value: Any) -> Any:

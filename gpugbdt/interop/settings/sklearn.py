@@ -33,13 +33,12 @@ def port_sklearn(model: Any) -> Ported:
     _same(t, "loss learning_rate warm_start")
     t.ours |= {"splitter": "best", "subsample": t.take("subsample", 1.0), "reg_lambda": 0.0}
     t.ours |= {"max_leaves": t.take("max_leaf_nodes"), "colsample_bynode": t.take("max_features") or 1.0}
-    stops = (_histogram if kind.__name__.startswith("Hist") else _exact)(t, task)
-    if stops:  # on rows that it holds out itself, as the automatic rounds do
-        t.ours |= {
-            "n_estimators": "auto",
-            "effort": "fast",
-            "early_stopping_rounds": given["n_iter_no_change"],
-        }
+    if (_histogram if kind.__name__.startswith("Hist") else _exact)(t, task):
+        t.conventions["n_iter_no_change"] = given["n_iter_no_change"]
+        t.conventions["validation_fraction"] = share = given["validation_fraction"]
+        if not isinstance(share, float) or share > 0.5:
+            t.refuse("validation_fraction", share, "give a share of at most 0.5")
+        t.only("tol", kind().tol, hint="n_iter_no_change is the nearest")
     t.ignore("n_iter_no_change validation_fraction tol")
     return t.finish(f"GBDT{task}")
 
@@ -73,7 +72,7 @@ def _leaf_sizes(t: Translation) -> None:
 
 def _forest(t: Translation) -> None:
     _same(t, "n_estimators max_leaf_nodes min_weight_fraction_leaf min_impurity_decrease max_features")
-    _same(t, "bootstrap max_samples oob_score monotonic_cst n_jobs")
+    _same(t, "bootstrap max_samples oob_score monotonic_cst categorical_features n_jobs")
     _leaf_sizes(t)
     t.only("criterion", "squared_error", "friedman_mse", "gini")
     t.only("warm_start", False)
@@ -82,7 +81,8 @@ def _forest(t: Translation) -> None:
 
 
 def _histogram(t: Translation, task: str | None) -> bool:
-    """Returns whether it stops early whatever the table's size."""
+    """Returns whether it may stop early."""
+    t.conventions["library"] = "sklearn"
     _same(t, "min_samples_leaf")
     t.rename({"max_iter": ("n_estimators", None), "max_bins": ("max_bin", None)})
     t.rename({"l2_regularization": ("reg_lambda", None), "monotonic_cst": ("monotone_constraints", None)})
@@ -91,14 +91,16 @@ def _histogram(t: Translation, task: str | None) -> bool:
         t.ours["categorical_features"] = categories
     if isinstance(groups := t.take("interaction_cst"), str) and groups != "no_interactions":
         t.refuse("interaction_cst", groups, "list the pairs")
-    t.ours["interaction_constraints"] = [] if isinstance(groups, str) else groups
+    t.ours["interaction_constraints"] = [] if isinstance(groups, str) else groups or None
     if task == "Classifier":
         t.ours["multiclass_hessian"] = "diagonal"
     if (level := t.take("quantile")) is not None:
         t.ours["quantile"] = level
     if (scoring := t.take("scoring", "accuracy" if task == "Classifier" else "r2")) != "loss":
         t.ours["eval_metric"] = scoring
-    return t.take("early_stopping") is True
+    if (stops := t.take("early_stopping")) == "auto":
+        t.conventions["stops_above"] = 10_000
+    return bool(stops)
 
 
 def _exact(t: Translation, task: str | None) -> bool:
@@ -113,6 +115,8 @@ def _exact(t: Translation, task: str | None) -> bool:
         t.refuse("max_features", share, "give a share of the columns")
     if (level := t.take("alpha")) is not None and t.ours["loss"] == "quantile":
         t.ours["quantile"] = level
+    elif t.ours["loss"] == "huber" and level != 0.9:
+        t.refuse("alpha", level, "huber_delta is the nearest")
     if task == "Classifier":  # its leaves take one Newton step
         t.ours |= {"multiclass_hessian": "friedman", "min_child_weight": 0.0}
     else:

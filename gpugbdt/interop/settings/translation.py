@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -55,6 +56,7 @@ class Translation:
         self._left = {name: value for name, value in given.items() if value is not None}
         self._refused: list[str] = []
         self.ours: dict[str, Any] = {}
+        self.conventions: dict[str, Any] = {}
 
     def take(self, name: str, default: Any = None) -> Any:
         value = self._left.pop(name, default)
@@ -98,15 +100,15 @@ class Translation:
         return found
 
     def metrics(self, name: str, given: Any, known: Mapping[str, str]) -> None:
-        """`known` has our name for each of the source's, up to any "@"."""
+        """`known` has our name for each of the source's."""
         found = []
         for entry in given if isinstance(given, list | tuple) else [given]:
-            if callable(entry) or str(entry).startswith("ndcg"):
+            if callable(entry) or re.fullmatch(r"ndcg(@\d+)?", str(entry)):
                 found.append(entry)
-            elif (ours := known.get(entry.partition("@")[0] if "tweedie" in entry else entry)) is None:
-                self.refuse(name, entry, "a function or a scikit-learn scorer can be our eval_metric")
+            elif entry in known:
+                found.append(known[entry])
             else:
-                found.append(ours)
+                self.refuse(name, entry, "a function or a scikit-learn scorer can be our eval_metric")
         self.ours["eval_metric"] = found[0] if len(found) == 1 else found or None
 
     def damp(self, factor: float) -> None:
@@ -114,13 +116,12 @@ class Translation:
         names = "learning_rate", "reg_lambda", "min_child_weight", "min_split_gain", "max_delta_step"
         self.ours |= zip(names, with_larger_hessians(factor, *map(self.ours.get, names)), strict=True)
 
-    def weigh_positives(self, weight: float, task: str) -> None:
-        if weight != 1 and task != "Classifier":
-            self.refuse("scale_pos_weight", weight, "it needs the objective of two classes")
-        elif weight != 1 and self.ours.get("class_weight") is not None:
-            self.refuse("scale_pos_weight", weight, "put it into class_weight")
-        elif weight != 1:
-            self.ours["class_weight"] = {0: 1.0, 1: weight}
+    def quantile_leaves(self, loss: str) -> None:
+        """The source ends each tree by setting its leaves to quantiles, with no limit on the step."""
+        self.ours["max_delta_step"] = None
+        if loss == "absolute_error":  # its gradient is 1 or -1, and ours is half that
+            self.ours["reg_alpha"] /= 2
+            self.ours["min_split_gain"] /= 4
 
     def finish(self, estimator: str) -> Ported:
         for name, value in self._left.items():
@@ -130,7 +131,7 @@ class Translation:
                 f"gpugbdt has no equivalent of {self.library}'s {'; '.join(self._refused)}. "
                 "Change or remove these: see docs/migrating.md."
             )
-        return Ported(estimator, self.ours)
+        return Ported(estimator, self.ours | ({"conventions": self.conventions} if self.conventions else {}))
 
 
 def structure(value: Any) -> Any:

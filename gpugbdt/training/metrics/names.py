@@ -11,6 +11,7 @@ import numpy as np
 from ...losses import classification
 from ...losses.base import Loss
 from ...losses.names import CLASS_LOSSES, REGRESSION_LOSSES, check_name, class_loss
+from ...losses.ported import METRICS
 from ..objective import Objective
 from ..ranking import NDCG, RankingObjective
 from ..survival import SurvivalObjective
@@ -20,7 +21,7 @@ from .measures import Metric
 from .scorers import as_function
 
 _OF_CLASSES = ("auc", "average_precision", "accuracy", "error")
-_OF_NUMBERS = (*REGRESSION_LOSSES, "rmse", "mae")
+_OF_NUMBERS = (*REGRESSION_LOSSES, "rmse", "mae", *METRICS, "lightgbm_gamma_deviance")
 _SYNONYMS = {  # XGBoost's, LightGBM's and scikit-learn's
     **dict.fromkeys(("logloss", "mlogloss", "binary_logloss", "multi_logloss"), "log_loss"),
     **dict.fromkeys(("mse", "l2", "mean_squared_error"), "squared_error"),
@@ -99,7 +100,11 @@ def _metric(entry: Any, objective: Objective, loss_named: Callable[[str], Loss])
     elif name in CLASS_LOSSES:
         other = class_loss(name, objective.n_outputs if loss.link.coupled else 2, objective.n_outputs)
         metric = measures.loss_metric(objective, other)
+    elif name == "lightgbm_gamma_deviance":  # a sum over the rows, and not a mean
+        other = loss_named("gamma")
+        other.reported *= float(sum(objective.total_weights))
+        metric = measures.loss_metric(objective, other)
     else:
         other = loss_named({"rmse": "squared_error", "mae": "absolute_error"}.get(name, name))
-        metric = measures.loss_metric(objective, other, root=name == "rmse")
+        metric = measures.loss_metric(objective, other, root=name in ("rmse", "rmsle"))
     return (metric.subtracted_from(0.0) if entry.startswith("neg_") else metric)._replace(name=entry)
