@@ -1,9 +1,11 @@
 """Saving, loading, and refusing bad files."""
 
 import datetime as dt
+import hashlib
 import os
 import pickle
 import struct
+import zlib
 from decimal import Decimal
 
 import numpy as np
@@ -108,3 +110,59 @@ def test_plain_columns_take_little_room(tmp_path):
     model.save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 20 * X.shape[1]
     np.testing.assert_array_equal(load(tmp_path / "model").predict(X), model.predict(X))
+
+
+@given(st.integers(0, 2**32), st.sampled_from([1, 3, 600, 70_000]), st.sampled_from([0, 0.5, 1]))
+def test_large_arrays_keep_every_bit(tmp_path_factory, seed, distinct, zeros):
+    rng, path = np.random.default_rng(seed), tmp_path_factory.getbasetemp() / "arrays"
+    special = np.array([-0.0, np.nan, -np.nan, np.inf, 5e-324]).view(np.uint64)
+    bits = rng.choice(np.append(special, rng.integers(0, 2**64, distinct, np.uint64)), (700, 3))
+    floats = np.where(rng.random(bits.shape) < zeros, np.uint64(0), bits).view(np.float64)
+    arrays = [floats, floats.T, floats[::2, 1], bits.astype(np.int32).T, bits.view(np.float32), bits > 9]
+    file.write(path, [*arrays, bits.astype(">i8")])
+    for found, given_ in zip(file.read(path), [*arrays, bits.astype(np.int64)], strict=True):
+        assert (found.dtype, found.shape, found.tobytes()) == (given_.dtype, given_.shape, given_.tobytes())
+        assert found.flags.writeable
+
+
+def test_a_node_takes_a_third_of_its_45_bytes(tmp_path):
+    model = GBDTRegressor(n_estimators=100, max_depth=8, min_child_weight=0).fit(*make_table(3000))
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 15 * len(model.forest_.left)
+    assert_same_forest(load(tmp_path / "model"), model)
+
+
+def test_content_that_compresses_beyond_the_limit_still_opens(tmp_path, monkeypatch):
+    monkeypatch.setattr(file, "_FREE_BYTES", 1000)
+    file.write(tmp_path / "zeros", np.zeros(100_001, np.int32))
+    np.testing.assert_array_equal(file.read(tmp_path / "zeros"), np.zeros(100_001, np.int32), strict=True)
+
+
+def forged(path, text, data=b"", version=4):
+    """A file with a good checksum."""
+    if version >= 4:
+        text, data = zlib.compress(text), zlib.compress(data, 1)
+    body = b"\x89GPUGBDT" + struct.pack("<IQ", version, len(text)) + text + data
+    path.write_bytes(body + hashlib.sha256(body).digest())
+    return path
+
+
+@pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.parametrize(
+    "text",
+    [b"", b"\xff", b"[" * 100_000, b'["list",[' * 60 + b"]]" * 60, b'["code", 1]', b'["decimal", "x"]',
+     b'["array", ["O", [1]]]', b'["array", ["<f8", [1000000000000]]]', b'["array", ["(1,,)f8", [1]]]',
+     b'["array", ["<f8", ["abc", 100000000000]]]', b'["planes", ["S100000000", [0]]]',
+     b'["floats", [["array", ["|b1", [1]]], ["array", ["S4", [1]]]]]', b'["timedelta", [1e99]]'],
+    ids=lambda text: text[:30].decode("latin-1"),
+)  # fmt: skip
+def test_nonsense_under_a_good_checksum_is_refused(tmp_path, text, version):
+    with pytest.raises(ValueError, match="not a valid model file"):
+        load(forged(tmp_path / "model", text, bytes(8), version))
+
+
+@pytest.mark.parametrize("part", ["text", "data"])
+def test_a_small_file_cannot_fill_the_memory(tmp_path, monkeypatch, part):
+    monkeypatch.setattr(file, "_FREE_BYTES", 1000)
+    with pytest.raises(ValueError, match="expands to more"):
+        load(forged(tmp_path / "model", **{"text": b"1", part: bytes(1 << 20)}))

@@ -61,8 +61,11 @@ MODELS |= {
 }
 
 
+NEWEST = max(int(path.name[1:].partition("-")[0]) for path in SAVED.glob("*.gbdt"))
+
+
 @pytest.mark.parametrize(
-    ("name", "version"), [(n, v) for n in MODELS for v in range(FIRST_VERSION.get(n, 3), FORMAT_VERSION + 1)]
+    ("name", "version"), [(n, v) for n in MODELS for v in range(FIRST_VERSION.get(n, 3), NEWEST + 1)]
 )
 def test_a_released_file_predicts_as_it_did(name, version):
     given, _, _, method = MODELS[name]
