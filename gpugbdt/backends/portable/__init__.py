@@ -86,6 +86,10 @@ class PortableBackend:
         return self.elementwise(add_log.program, top, total)[0]
 
     def group_sums(self, values: Array, group: Array, n_groups: int) -> Array:
+        if self.xp is np:
+            sums = np.zeros(n_groups, np.int64)
+            np.add.at(sums, group, values)
+            return sums
         # The standard has no scatter-add. Differences of a running sum are exact even if it wraps.
         xp = self.xp
         order = xp.argsort(group)

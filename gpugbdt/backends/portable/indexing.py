@@ -18,14 +18,15 @@ def lower_bound(xp: Any, values: Array, first: Array, last: Array, wanted: Array
 
 
 def csr_lookup(
-    xp: Any, starts: Array, features: Array, values: Array, feature: Array, absent: Array
+    xp: Any, starts: Array, features: Array, values: Array, row: Array, feature: Array, absent: Array | float
 ) -> Array:
-    """Each CSR row's value for its own `feature`, or its element of `absent`."""
+    """The value of each CSR `row` for its own `feature`, or else `absent`."""
     if not values.shape[0]:
-        return absent
-    at = lower_bound(xp, features, starts[:-1], starts[1:], feature)
+        return xp.zeros(row.shape, dtype=values.dtype) + absent
+    end = xp.take(starts, row + 1)
+    at = lower_bound(xp, features, xp.take(starts, row), end, feature)
     safe = xp.clip(at, max=values.shape[0] - 1)
-    return xp.where((at < starts[1:]) & (xp.take(features, safe) == feature), xp.take(values, safe), absent)
+    return xp.where((at < end) & (xp.take(features, safe) == feature), xp.take(values, safe), absent)
 
 
 def segment_of(xp: Any, starts: Array) -> Array:

@@ -57,7 +57,9 @@ def children(
     level["parent"] = np.repeat(parents, 2)
     for name in ("tree", "lower", "upper"):
         level[name] = pool[name][level["parent"]]
-    level["key"] = mix(pool["key"][level["parent"]], np.arange(len(level)) & 1)
+    level["key"] = mix.function(pool["key"][level["parent"]], np.arange(len(level)) & 1)
+    if not params.monotone.any():
+        return level
     weight, above = weights(level, sums, units, params), pool[parents]
     bounds = splits.child_bounds(
         weight[::2], weight[1::2], above["lower"], above["upper"], params.monotone[above["feature"]]

@@ -20,7 +20,7 @@ def route(xp: Any, bins: Bins, pool: np.ndarray, position: Array) -> Array:
         value = xp.take_along_axis(bins.columns, feature[None, :], axis=0)[0, :]
     else:
         zero = xp.take(xp.asarray(bins.zero_bin), feature)
-        value = csr_lookup(xp, bins.starts, bins.feature, bins.bin, feature, zero)
+        value = csr_lookup(xp, bins.starts, bins.feature, bins.bin, xp.arange(bins.n_rows), feature, zero)
     value = xp.astype(value, xp.int64)
     word = xp.take(xp.asarray(pool["left_bins"].astype(np.int64).ravel()), 8 * position + (value >> 5))
     return xp.where(left < 0, position, xp.where(in_set(word, value), left, left + 1))

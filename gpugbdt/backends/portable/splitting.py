@@ -48,84 +48,101 @@ def find_splits(
 
     A node uses the first of the `allowed` sets of features that offers a candidate.
     """
-    xp, categorical = backend.xp, edges.categorical
-    n_nodes, n_bins = len(nodes), histogram.shape[3]
-
-    def per_node(values: np.ndarray) -> Array:
-        return xp.asarray(np.array(values, np.float64))[:, None, None, None]
-
-    def per_feature(values: np.ndarray) -> Array:
-        return xp.asarray(values)[None, :, None, None]
-
-    h_unit, g_unit = units.T
-    l1, l2 = params.l1 / g_unit, params.l2 + params.category_l2 * categorical
-    left, key = _left_sums(backend, histogram, per_node(h_unit), per_feature(l2), per_feature(categorical))
-    real = xp.astype(left, xp.float64)
-    hl, h = real[HESSIAN, ...] * per_node(h_unit), sums[:, HESSIAN] * h_unit
-    limits = per_node(l1), per_feature(l2), per_node(splits.least_hessian(params.min_child_weight, h_unit))
-    bounds = per_node(nodes["lower"]), per_node(nodes["upper"]), per_feature(params.monotone)
-    score, parent_score = 0.0, 0.0
-    for c in range(GRADIENT, GRADIENT + params.gradients):
-        args = real[c, ...], hl, per_node(sums[:, c]), per_node(h), *limits
-        score += splits.bounded_split_score(*args, *bounds) if params.bounded else splits.split_score(*args)
-        parent_score += splits.node_score(sums[:, c], h, l1, params.l2, nodes["lower"], nodes["upper"])
-    bins = xp.arange(n_bins)[:, None]
-    valid = filled = splits.offers_cut(bins, histogram[HESSIAN, ..., None], per_feature(categorical))
+    xp, categorical, (h_unit, g_unit) = backend.xp, edges.categorical, units.T
+    n_channels, n_nodes, n_features, n_bins = histogram.shape
+    l2, by_level = params.l2 + params.category_l2 * categorical, xp.asarray(categorical)[:, None]
+    running, keys = _running_sums(xp, histogram, h_unit, l2, edges)
+    offered = filled = splits.offers_cut(xp.arange(n_bins), histogram[HESSIAN, ...], by_level)
     if params.random_cuts:
-        valid = xp.where(per_feature(categorical), valid, _drawn_candidates(xp, nodes["key"], valid))
-    if params.counted:
-        valid = valid & splits.enough_rows(real[-1, ...], per_node(sums[:, -1]), params.min_rows)
-    scores, *later = (
-        xp.reshape(xp.where(valid & xp.asarray(a)[:, :, None, None], score, splits.NO_SPLIT), (n_nodes, -1))
-        for a in allowed
-    )
-    for wider in later:
-        scores = xp.where(xp.all(scores == splits.NO_SPLIT, axis=1, keepdims=True), wider, scores)
+        offered = xp.where(by_level, filled, _drawn_candidates(xp, nodes["key"], filled))
 
-    best = backend.to_host(xp.argmax(scores, axis=1))  # the first of the highest, as `beats` has it
-    feature, cut, missing_right = np.unravel_index(best, valid.shape[1:3] + (2,))  # noqa: RUF005
-    flat = xp.asarray(np.arange(n_nodes) * scores.shape[1] + best)
-    left_sums = backend.to_host(xp.take(xp.reshape(left, (left.shape[0], -1)), flat, axis=1)).T
-    nodes["gain"] = splits.split_gain(
-        backend.to_host(xp.max(scores, axis=1)), parent_score, params.min_gain, g_unit
-    )
+    # A candidate is numbered 2 * cell, plus 1 if it sends the missing rows right.
+    cells = xp.nonzero(xp.reshape(offered & xp.asarray(allowed[-1])[:, :, None], (-1,)))[0]
+    has_missing = xp.reshape((histogram[HESSIAN, :, :, :1] > 0) & ~by_level, (-1,))
+    twice = cells[xp.take(has_missing, cells // n_bins)]
+    candidates = xp.concat([2 * cells, 2 * twice + 1])
+    running, flat = (xp.reshape(a, (n_channels, -1)) for a in (running, histogram))
+    without_missing = xp.take(running, twice, axis=1) - xp.take(flat, twice - twice % n_bins, axis=1)
+    left = xp.concat([xp.take(running, cells, axis=1), without_missing], axis=1)
+    column = candidates // (2 * n_bins)  # node * n_features + feature
+    score = backend.to_host(_scores(xp, left, column, nodes, sums, units, l2, params))
+
+    # The first of a node's highest scores wins, as `beats` has it.
+    candidates, column = backend.to_host(candidates), backend.to_host(column)
+    node, size = column // n_features, 2 * n_features * n_bins
+    top, best = np.full(n_nodes, splits.NO_SPLIT), np.full(n_nodes, n_nodes * size)
+    for features in allowed:
+        open_ = (features & (top == splits.NO_SPLIT)[:, None]).ravel()[column]
+        np.maximum.at(top, node[open_], score[open_])
+        winners = np.flatnonzero(open_ & (score == top[node]) & (score > splits.NO_SPLIT))
+        np.minimum.at(best, node[winners], candidates[winners])
+    feature, cut, missing_right = np.unravel_index(best % size, (n_features, n_bins, 2))
+    first_cell = (np.arange(n_nodes) * n_features + feature) * n_bins
+    left_sums = backend.to_host(xp.take(running, xp.asarray(first_cell + cut), axis=1)).T
+    missing_sums = backend.to_host(xp.take(flat, xp.asarray(first_cell), axis=1)).T
+    left_sums, missing = left_sums - missing_sums * missing_right[:, None], missing_sums[:, HESSIAN]
+    parent = sums[:, HESSIAN] * h_unit, params.l1 / g_unit, params.l2, nodes["lower"], nodes["upper"]
+    parent_score = sum(splits.node_score(sums[:, GRADIENT + d], *parent) for d in range(params.gradients))
+    nodes["gain"] = splits.split_gain(top, parent_score, params.min_gain, g_unit)
     nodes["feature"], nodes["cut"] = feature, cut
-    missing = backend.to_host(histogram[HESSIAN, :, :, 0])[np.arange(n_nodes), feature]
     missing_left = splits.missing_goes_left(missing > 0, missing_right == 0, edges.typical[feature], cut)
     nodes["left_bins"] = splits.cut_word(np.arange(8), cut[:, None], missing_left[:, None])
     for i in np.flatnonzero(categorical[feature]).tolist():
-        keys = backend.to_host(key[i, int(feature[i]), :])
-        goes_left = splits.level_goes_left(keys, np.arange(n_bins), keys[cut[i]], cut[i])
-        seen = backend.to_host(filled[i, int(feature[i]), :, 0])
+        key = backend.to_host(keys[feature[i]][i, :])
+        goes_left = splits.level_goes_left(key, np.arange(len(key)), key[cut[i]], cut[i])
+        seen = backend.to_host(filled[i, int(feature[i]), : len(key)])
         hessians = left_sums[i, HESSIAN], sums[i, HESSIAN], missing[i]
         members = np.full(MAX_BINS, splits.unseen_go_left(*hessians, goes_left[0]))
-        members[:n_bins][seen] = goes_left[seen]
+        members[: len(key)][seen] = goes_left[seen]
         nodes["left_bins"][i] = np.packbits(members, bitorder="little").view("<u4")
     return left_sums
 
 
+def _scores(
+    xp: Any, left: Array, column: Array, nodes: np.ndarray, sums: np.ndarray, units: np.ndarray,
+    l2: np.ndarray, params: TreeParameters,
+) -> Array:  # fmt: skip
+    """Of candidates with these `left` sums (channels, candidates). `l2` is by feature."""
+    node, (h_unit, g_unit) = column // len(l2), units.T
+    left, feature = xp.astype(left, xp.float64), column - node * len(l2)
+
+    def each(values: np.ndarray, index: Array = node) -> Array:
+        return xp.take(xp.asarray(np.array(values, np.float64)), index)
+
+    hl, h = left[HESSIAN, :] * each(h_unit), each(sums[:, HESSIAN] * h_unit)
+    least = splits.least_hessian(params.min_child_weight, h_unit)
+    formula, limits = splits.split_score, [each(params.l1 / g_unit), each(l2, feature), each(least)]
+    if params.bounded:
+        formula = splits.bounded_split_score
+        limits += each(nodes["lower"]), each(nodes["upper"]), each(params.monotone, feature)
+    channels = range(GRADIENT, GRADIENT + params.gradients)
+    score = sum(formula(left[c, :], hl, each(sums[:, c]), h, *limits) for c in channels)
+    if not params.counted:
+        return score
+    enough = splits.enough_rows(left[-1, :], each(sums[:, -1]), params.min_rows)
+    return xp.where(enough, score, splits.NO_SPLIT)
+
+
 def _drawn_candidates(xp: Any, keys: np.ndarray, filled: Array) -> Array:
-    """`filled` (nodes, features, bins, 1) marks the bins that hold values."""
-    features, bins = xp.arange(filled.shape[1])[:, None, None], xp.arange(filled.shape[2])[:, None]
+    """`filled` (nodes, features, bins) marks the bins that hold values."""
+    features, bins = xp.arange(filled.shape[1])[:, None], xp.arange(filled.shape[2])
     lowest = xp.min(xp.where(filled, bins, MAX_BINS), axis=2, keepdims=True)
     highest = xp.max(xp.where(filled, bins, -1), axis=2, keepdims=True)
-    drawn = drawn_cut(xp.asarray(keys.copy())[:, None, None, None], features, lowest, highest)
+    drawn = drawn_cut(xp.asarray(keys.copy())[:, None, None], features, lowest, highest)
     return (bins == drawn) | (bins == highest)
 
 
-def _left_sums(
-    backend: Backend, histogram: Array, h_unit: Array, l2: Array, categorical: Array
-) -> tuple[Array, Array]:
-    """Sums (channels, nodes, features, bins, missing left or right), and each level's `category_order`."""
-    xp = backend.xp
-    running = xp.cumulative_sum(histogram, axis=3)
-    left = xp.stack([running, running - histogram[..., :1]], axis=4)
-    if not xp.any(categorical):
-        return left, None
-    h = xp.astype(histogram[HESSIAN, ...], xp.float64) * h_unit[..., 0]
-    key = xp.where(h > 0, splits.category_order(histogram[GRADIENT, ...], h, l2[..., 0]), xp.inf)
-    order = xp.argsort(key, axis=2, stable=True)
-    place = xp.argsort(order, axis=2)
-    running = xp.cumulative_sum(xp.take_along_axis(histogram, order[None, ...], axis=3), axis=3)
-    by_level = xp.take_along_axis(running, place[None, ...], axis=3)
-    return xp.where(categorical, by_level[..., None], left), key
+def _running_sums(
+    xp: Any, histogram: Array, h_unit: np.ndarray, l2: np.ndarray, edges: Edges
+) -> tuple[Array, dict[int, Array]]:
+    """The histogram summed up to each bin or level, and each categorical feature's `category_order`."""
+    running, keys = xp.cumulative_sum(histogram, axis=3), {}
+    for feature in np.flatnonzero(edges.categorical).tolist():
+        levels = slice(0, int(edges.n_bins[feature]))
+        own = histogram[:, :, feature, levels]
+        h = xp.astype(own[HESSIAN, ...], xp.float64) * xp.asarray(h_unit[:, None].copy())
+        key = xp.where(h > 0, splits.category_order(own[GRADIENT, ...], h, float(l2[feature])), xp.inf)
+        keys[feature], order = key, xp.argsort(key, axis=1, stable=True)[None, ...]
+        in_order = xp.cumulative_sum(xp.take_along_axis(own, order, axis=2), axis=2)
+        running[:, :, feature, levels] = xp.take_along_axis(in_order, xp.argsort(order, axis=2), axis=2)
+    return running, keys

@@ -59,7 +59,7 @@ class PortableWorkspace:
             ids, channels = window[self.pool["tree"][window] == tree], self.channels[tree]
             slot = self.positions[tree][: channels.shape[1]] - int(ids[0])
             parts.append(histograms(self.backend, self.bins, channels, slot, self.xp.asarray(self.sums[ids])))
-        self.histograms = self.xp.concat(parts, axis=1)
+        self.histograms = parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=1)
 
     def find_splits(self, depth: int, first: int) -> None:
         ids = self._window(first)
