@@ -1,5 +1,6 @@
 """Registers the test devices, and gives every test that takes `device` each of them in turn."""
 
+import os
 import shutil
 import signal
 import sys
@@ -18,6 +19,9 @@ settings.load_profile("seeded")
 
 # A shell's background job inherits an ignored SIGINT, under which the tests of Ctrl-C would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Or, with an empty cache, small tests of the CPU kernels would run on NumPy. Subprocesses inherit it.
+os.environ["GPUGBDT_ALWAYS_COMPILE"] = "1"
 
 BACKENDS["strict"] = lambda n_jobs: PortableBackend(array_api_strict)
 SKIPPED = {}

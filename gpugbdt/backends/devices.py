@@ -20,21 +20,20 @@ _STEPS_TO_START = 100_000_000  # importing CuPy, making a context and loading ke
 
 
 @once_and_whole
-def _cpu_backend() -> Callable[[int | None], Backend]:
-    from .cpu import CPUBackend  # Numba is slow to import, and a GPU does not need it
+def _cpu_backend() -> Callable[[int | None, float, int], Backend]:
+    from .cold_start import Allowance  # Numba is slow to import, and a GPU does not need it
 
-    return CPUBackend
+    return Allowance().backend
 
 
 # Devices other than GPUs, by name. Each factory takes `n_jobs`.
-BACKENDS: dict[str, Callable[[int | None], Backend]] = {
-    "cpu": lambda n_jobs: _cpu_backend()(n_jobs),
-    "portable": lambda _: PortableBackend(np),
-}
+BACKENDS: dict[str, Callable[[int | None], Backend]] = {"portable": lambda _: PortableBackend(np)}
 
 
 def check_device(device: object) -> None:
-    if not isinstance(device, str) or not (device in BACKENDS or re.fullmatch(r"auto|cuda(:\d+)?", device)):
+    if not isinstance(device, str) or not (
+        device in BACKENDS or re.fullmatch(r"auto|cpu|cuda(:\d+)?", device)
+    ):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:<number>', not {device!r}.")
 
 
@@ -48,13 +47,16 @@ def choose_backend(
     """`input_gpu` is the GPU that holds the input, if one does: "auto" and "cuda" then take that one.
 
     For host input, "auto" keeps a job of few `rounds` of few `steps` on the CPU, and does not import CuPy.
+    On the CPU, a small job does not wait for kernels to compile.
     """
     check_device(device)
     if device in BACKENDS:
         return BACKENDS[device](n_jobs)
+    if device == "cpu":
+        return _cpu_backend()(n_jobs, steps, rounds)
     if device != "auto" or input_gpu is not None:
         return open_gpu(int(device[5:]) if ":" in device else input_gpu)
     if steps >= _STEPS_PER_ROUND and (steps * rounds >= _STEPS_TO_START or is_started()):
         with contextlib.suppress(GPUUnavailableError):
             return open_gpu(None)
-    return BACKENDS["cpu"](n_jobs)
+    return _cpu_backend()(n_jobs, steps, rounds)

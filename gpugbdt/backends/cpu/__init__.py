@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from ...formulas.trace import Program
 from ...model.forest import Forest
 from ..growth import TreeParameters
+from ..jobs import Job, T
 from ..links import Output
 from ..portable import PortableBackend
 from ..protocol import Shortcut, Workspace
@@ -21,6 +22,7 @@ from .grow.workspace import CPUWorkspace
 from .ops import binning, elementwise, ranking, reductions
 from .ops.derivation import derive
 from .predict import few_rows, prediction, shapley
+from .runtime.jobs import side_by_side
 from .runtime.thread_pool import thread_pool_for
 
 
@@ -38,21 +40,19 @@ class CPUBackend(PortableBackend):
         return derive(self.workers, derivation, block)
 
     def map(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-        if min(len(items), self.workers.threads) < 2:
+        if min(len(items), threads := self.workers.free_threads) < 2:
             return super().map(function, items)
         # This thread works too, from the far end: memory that it frees serves the rest of the fit.
-        with ThreadPoolExecutor(self.workers.threads - 1) as pool:
+        with ThreadPoolExecutor(threads - 1) as pool:
             futures = [pool.submit(function, item) for item in items]
             own = {i: function(items[i]) for i in reversed(range(len(items))) if futures[i].cancel()}
             return [own[i] if i in own else future.result() for i, future in enumerate(futures)]
 
+    def side_by_side(self, jobs: Sequence[Job[T]]) -> list[T]:
+        return side_by_side(self.workers, jobs)
+
     def elementwise(self, program: Program, *args: Any) -> tuple[Array, ...]:
         return elementwise.elementwise(self.workers, program, args)
-
-    def group_sums(self, values: Array, group: Array, n_groups: int) -> Array:
-        sums = np.zeros(n_groups, np.int64)
-        np.add.at(sums, group, values)
-        return sums
 
     def scaled_sums(self, values: Array, scale: float, group: Array, n_groups: int) -> Array:
         return reductions.scaled_sums(self.workers, values, scale, group, n_groups)

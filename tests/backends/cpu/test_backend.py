@@ -48,6 +48,12 @@ def test_few_histogram_slots_change_nothing(monkeypatch, sparse):
     )
 
 
+@pytest.mark.parametrize("name", ["shared nodes", "listed", "several trees", "deep"])
+def test_a_call_for_each_step_grows_what_one_call_does(monkeypatch, name):
+    monkeypatch.setattr(workspace, "_ONE_CALL_CELLS", 0)
+    assert_same_growth(choose_backend("cpu", 3), (CASES | LARGE)[name], sparse=False)
+
+
 def test_an_arrays_address_is_numpys_own():
     values = np.arange(24.0).reshape(4, 6)
     for view in values, values[1:, ::-2], values.T[2], values[:0], np.broadcast_to(values[3], (2, 6)):

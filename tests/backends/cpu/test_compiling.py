@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from numba.core import event, types
 
-from gpugbdt.backends.cpu.runtime import compiling
+from gpugbdt.backends.cpu.runtime import cache, compiling
 from gpugbdt.backends.cuda.runtime.cache import avoid_unwritable_cache
 
 ROOT = Path(__file__).parents[3]
@@ -70,6 +70,16 @@ def test_another_kernels_file_or_a_folder_in_its_place(folder):
     first.mkdir()
     assert [compiled_anew(f).ctypes(5) for f in (doubled, tripled)] == [10, 15]
     assert files_in(folder) == [second]
+
+
+def test_kernels_are_read_from_any_folder_and_written_to_the_first_that_allows_it(tmp_path, monkeypatch):
+    blocked, shipped, own = (tmp_path / name for name in ("file/cache", "shipped", "own"))
+    blocked.parent.touch()
+    monkeypatch.setattr(cache, "folders", lambda: [blocked, shipped])
+    compiled_anew(doubled)
+    monkeypatch.setattr(cache, "folders", lambda: [own, shipped])
+    assert [compiled_anew(f).cache_hits for f in (doubled, tripled)] == [1, 0]
+    assert len(files_in(shipped)) == len(files_in(own)) == 1
 
 
 def test_an_edit_to_any_source_of_the_kernels_renames_their_files(folder, monkeypatch):

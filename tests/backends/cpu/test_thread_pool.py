@@ -80,6 +80,17 @@ def test_workers_start_on_demand_then_sleep_and_wake():
     assert runs_two_tasks_at_once(pool)
 
 
+def test_workers_leave_their_cores_to_other_threads_and_come_back():
+    pool, state = ThreadPool(3), counters(100_000)
+    assert runs_two_tasks_at_once(pool)
+    with pool.leaving_cores(1):
+        assert runs_two_tasks_at_once(pool)
+        with pool.leaving_cores(5):
+            pool.run(count, state, 100_000)
+    assert state.runs.sum() == 100_000 and not state.worker.any()
+    assert pool.free_threads == 3 and runs_two_tasks_at_once(pool)
+
+
 def test_a_kernel_runs_jobs_even_if_no_worker_has_started():
     pool, state = ThreadPool(4), counters(99)
     count_twice(State(leader=pool.leader, job=pool.job(count, state), tasks=99))

@@ -1,5 +1,5 @@
-"""The steps of a level, each in one native call. On a small table, the Python between kernels would take as
-long as they do, and no thread can share it.
+"""The steps of a level, each in one native call, and one call for all the steps of a batch. On a small table,
+the Python between kernels would take as long as they do, and no thread can share it.
 
 A step gets a `State` with the workspace's own as `work`, the thread pool's `leader`, and its jobs' addresses.
 """
@@ -7,7 +7,7 @@ A step gets a `State` with the workspace's own as `work`, the thread pool's `lea
 from __future__ import annotations
 
 from ..runtime.compiling import State, inlined, serial_kernel
-from ..runtime.thread_pool import run_job
+from ..runtime.thread_pool import run_job, run_serial
 from . import nodes, search
 
 
@@ -62,3 +62,34 @@ def route(s: State) -> int:
     w.level_start, w.level_end, w.routed = w.level_end, w.pool_size, w.pool_size
     w.depth += 1
     return 0
+
+
+@serial_kernel
+def grow(s: State) -> int:
+    """`start` and the grower's loop. Returns 1 if the pool needs room, and then goes on at the next call.
+
+    It calls the other kernels by their addresses, so their code is compiled only once.
+    """
+    w, leader = s.work, s.leader
+    if not w.pool_size:
+        w.pool_size = w.routed = w.level_end = w.n_trees
+        w.level_start = w.window_end = w.depth = 0
+        tasks, alone, unsettled = w.n_trees * w.n_chunks, w.n_trees * w.table.n_rows < s.small_job, 1
+        while unsettled:
+            run_job(leader, s.widen, tasks, alone)
+            unsettled = run_serial(s.settle_scales)
+        run_job(leader, s.narrow, tasks, alone)
+        run_serial(s.init_roots)
+    while w.depth < w.params.max_depth:
+        if len(w.nodes) < w.pool_size + 2 * (w.level_end - w.level_start):
+            return 1
+        while w.window_end < w.level_end:
+            if run_serial(s.schedule_window):
+                run_job(leader, s.build_shared, w.n_parts * w.table.n_tiles, w.threads < 2)
+            run_serial(s.find_splits)
+        if w.params.max_leaves:
+            run_serial(s.pick_winners)
+        if not run_serial(s.expand) or w.depth + 1 == w.params.max_depth:
+            break
+        run_serial(s.route)
+    return run_serial(s.finish)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,9 @@ _BATCH_ROWS = 1 << 16  # several trees grow at once while their rows together st
 _CHUNK_ROWS = range(1 << 11, 1 << 17)
 _DEEP = 12  # beyond this depth, nodes are too many to have a span in each of many chunks
 _SMALL_JOB = 1 << 12  # rows; handing fewer to other threads costs more than it saves
+# Up to so many cells in a batch, one native call grows it. On larger tables, workers fall asleep between the
+# steps, and only Python can wake them or answer Ctrl-C.
+_ONE_CALL_CELLS = 1 << 22
 _POOL_ARRAYS = ("nodes", "extras", "sums", "left_sums", "spans", "won")
 _NO_FLOATS, _NO_SCORE, _NO_LEAVES = np.empty(0), np.empty((0, 0)), np.empty((0, 0), np.int32)
 _NO_NUMBERS = np.empty(0, np.int32)
@@ -46,6 +50,21 @@ def _count_chunks(n_rows: int, threads: int, trees: int, deep: bool) -> int:
     return max(chunks, -(-n_rows // (_CHUNK_ROWS.stop * threads)) * threads)
 
 
+def batch_size(n_rows: int) -> int:
+    """A workspace grows at least so many trees at once, if it is asked to."""
+    return max(_BATCH_ROWS // max(n_rows, 1), 1)
+
+
+def _field(name: str, value: Any) -> Any:
+    """To a kernel, an input that is None is an empty array."""
+    return value if value is not None else _NO_NUMBERS if name == "numbers" else _NO_FLOATS
+
+
+def _copied(rows: np.ndarray) -> np.ndarray:
+    """NumPy's own `copy` takes records field by field, and gives up the GIL, which is slow to get back."""
+    return np.ndarray(rows.shape, rows.dtype, bytearray(rows.view(np.uint8).data))
+
+
 class CPUWorkspace:
     """Implements `Workspace`."""
 
@@ -57,7 +76,7 @@ class CPUWorkspace:
         few = params.features_per_node <= 0.35 * params.features_per_tree
         table, n, threads = tiled(workers, bins, comm, few), bins.n_rows, workers.threads
         subtracts = table.listed or not few or (params.second_look and comm.size > 1)
-        trees = min(trees, max(_BATCH_ROWS // max(n, 1), 1 if subtracts else threads))
+        trees = min(trees, max(batch_size(n), 1 if subtracts else threads))
         trees = self.trees_at_once = min(comm.gather(trees))
         n_chunks = _count_chunks(n, threads, trees, deep=params.max_depth > _DEEP and not params.max_leaves)
         n_pairs, tasks, size = -(-params.channels // 2), trees * n_chunks, 2 * trees + 512
@@ -78,7 +97,7 @@ class CPUWorkspace:
             params=State(**settings, **derived),
             threads=threads,
             subtracts=bool(subtracts),
-            shares_nodes=bool(threads > 1 and subtracts),
+            shares_nodes=0,
             # The batch
             n_trees=0,
             output=np.zeros(trees, np.int64),
@@ -136,7 +155,7 @@ class CPUWorkspace:
             running=aligned_zeros(threads, n_pairs * 2 * splitting.CANDIDATES),
             scores=aligned_zeros(threads, 2 * splitting.CANDIDATES, dtype=np.float64),
         )
-        self._n_nodes = self._width = 0  # of the pool and of its last level
+        self._may_share = bool(threads > 1 and subtracts and n_chunks > 1)
         self._inputs: tuple[RowInputs, State] | None = None
         if nodes.init_roots.prepare(self.state):  # a quick kernel, ahead of the slow ones
             print("gpugbdt is compiling its CPU kernels. This takes some seconds, once.", file=sys.stderr)
@@ -148,16 +167,33 @@ class CPUWorkspace:
             nodes_at_once=self.nodes_at_once,
             small_job=_SMALL_JOB,
         )
+        small = comm.size == 1 and trees * n * len(table.n_bins) <= _ONE_CALL_CELLS
+        self._all_steps = self._addresses() if small else None
+
+    def _addresses(self) -> State:
+        """The state of `levels.grow`. A kernel that this table never needs is not compiled."""
+        w, job, unused = self.state, self.workers.job, State(function=0, state=0)
+        on_work = gradients.settle_scales, gradients.narrow, nodes.init_roots, nodes.finish
+        on_steps = levels.schedule_window, levels.find_splits, levels.expand, levels.route
+        return State(
+            work=w,
+            leader=self.workers.leader,
+            small_job=_SMALL_JOB,
+            widen=unused,  # until `start` knows the loss
+            build_shared=job(histograms.build_shared, w) if self._may_share else unused,
+            pick_winners=job(_pick_winners, w) if self.params.max_leaves else unused,
+            **{step.function.__name__: job(step, w) for step in on_work},
+            **{step.function.__name__: job(step, self._steps) for step in on_steps},
+        )
 
     def _capacity(self, window: int, useful_slots: int, most_slots: int) -> tuple[int, int]:
         """The nodes in a window, and the slots for histograms."""
         return window, min(useful_slots, most_slots)
 
-    def start(self, inputs: RowInputs, batch: Batch) -> None:
+    def start(self, inputs: RowInputs, batch: Batch) -> bool:
+        """Returns whether it has also grown the trees, as it does on a small table."""
         w, trees = self.state, len(batch.output)
-        w.n_trees = w.pool_size = w.routed = w.level_end = trees
-        w.level_start = w.window_end = w.depth = 0
-        self._n_nodes = self._width = trees
+        w.n_trees, w.shares_nodes = trees, int(self._may_share and self.workers.free_threads > 1)
         w.output[:trees], w.row_key[:trees], w.root_key[:trees] = batch[:3]
         if batch.feature_rank is not None:
             w.feature_rank = batch.feature_rank
@@ -165,17 +201,35 @@ class CPUWorkspace:
             w.pairs = np.empty((*w.pairs.shape[:2], inputs.target.shape[1]), np.int64)
         if len(w.scales) <= (last := int(batch.output[0]) + trees):
             w.scales = np.ones((2 * last + 1, 2))
-        if self._inputs is None or any(a is not b for a, b in zip(inputs, self._inputs[0], strict=True)):
-            fields = {
-                name: _NO_FLOATS if value is None else value for name, value in inputs._asdict().items()
-            }
-            fields["numbers"] = _NO_NUMBERS if inputs.numbers is None else inputs.numbers
-            self._inputs = inputs, State(work=w, **fields)
-        self._on_chunks(gradients.widen, self._inputs[1])
+        rows = self._bind(inputs)
+        if self._all_steps:
+            w.pool_size = 0
+            self.workers.wake()
+            while levels.grow(self._all_steps):
+                self._make_room()
+            return True
+        w.pool_size = w.routed = w.level_end = trees
+        w.level_start = w.window_end = w.depth = 0
+        self._on_chunks(gradients.widen, rows)
         while self._settle_scales():
-            self._on_chunks(gradients.widen, self._inputs[1])
+            self._on_chunks(gradients.widen, rows)
         self._on_chunks(gradients.narrow, w)
         self._init_roots()
+        return False
+
+    def _bind(self, inputs: RowInputs) -> State:
+        """The state of `widen`. From round to round, few of its fields change."""
+        if self._inputs is None or inputs.derivatives is not self._inputs[0].derivatives:
+            fields = {name: _field(name, value) for name, value in inputs._asdict().items()}
+            self._inputs = inputs, State(work=self.state, **fields)
+            if self._all_steps:
+                self._all_steps.widen = self.workers.job(gradients.widen, self._inputs[1])
+        earlier, state = self._inputs
+        for name, value, before in zip(inputs._fields, inputs, earlier, strict=True):
+            if value is not before:
+                setattr(state, name, _field(name, value))
+        self._inputs = inputs, state
+        return state
 
     def _settle_scales(self) -> bool:
         return bool(gradients.settle_scales(self.state))
@@ -198,18 +252,20 @@ class CPUWorkspace:
         self.workers.wake()
         levels.find_splits(self._steps)
 
-    def expand(self, depth: int) -> int:
-        w, n_nodes = self.state, self._n_nodes
-        if len(w.nodes) < (needed := n_nodes + 2 * self._width):
+    def _make_room(self) -> None:
+        """In the pool, for the children of a whole level."""
+        w, n_nodes = self.state, self.state.pool_size
+        if len(w.nodes) < (needed := n_nodes + 2 * (n_nodes - w.level_start)):
             for name in _POOL_ARRAYS:
                 old = getattr(w, name)
                 setattr(w, name, np.empty((2 * needed, *old.shape[1:]), old.dtype))
                 getattr(w, name)[:n_nodes] = old[:n_nodes]
+
+    def expand(self, depth: int) -> int:
+        self._make_room()
         if self.params.max_leaves:
-            _pick_winners(w)
-        self._width = levels.expand(self._steps)
-        self._n_nodes += self._width
-        return self._width
+            _pick_winners(self.state)
+        return levels.expand(self._steps)
 
     def route(self, depth: int) -> None:
         if depth + 1 < self.params.max_depth:
@@ -231,10 +287,7 @@ class CPUWorkspace:
         return w.leaves
 
     def snapshot(self) -> Callable[[], Grown]:
-        w = self.state
-        pool = (
-            w.nodes[: self._n_nodes].view(np.uint8).copy().view(NODE)
-        )  # NumPy copies records field by field
-        sums = w.sums[: self._n_nodes, : self.params.channels].copy()
+        w, n_nodes = self.state, self.state.pool_size
+        pool, sums = _copied(w.nodes[:n_nodes]), _copied(w.sums[:n_nodes])[:, : self.params.channels]
         grown = Grown(pool, sums, w.units[: w.n_trees].copy(), w.peaks[: w.n_trees].copy())
         return lambda: grown

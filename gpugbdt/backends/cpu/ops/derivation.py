@@ -75,7 +75,7 @@ def _hash_table(keys: np.ndarray, step: np.void) -> tuple[np.ndarray, int]:
     home = ((keys * _MULTIPLIER) >> np.uint64(64 - bits)).astype(np.int64)
     order = np.argsort(home)
     places = np.maximum.accumulate(home[order] - count) + count
-    table = np.tile([-1, len(keys)], (max(1 << bits, places.max(initial=0) + 1) + 1, 1))
+    table = np.tile([-1, len(keys)], (max(1 << bits, int(places.max(initial=0)) + 1) + 1, 1))
     table[places, 0], table[places, 1] = keys[order], order
     table[:, 1] = step["first_value"] + table[:, 1] * step["b"]
     return table.ravel(), 64 - bits

@@ -1,6 +1,7 @@
 """Keeps compiled kernels on disk. Whatever is wrong with the disk or a file, the kernel is compiled again.
 
-Numba's own cache hands a damaged file to pickle and LLVM unchecked, and raises if it cannot write.
+Numba's own cache hands a damaged file to pickle and LLVM unchecked, raises if it cannot write, and ignores a
+folder that it can only read, as in a container.
 """
 
 from __future__ import annotations
@@ -8,58 +9,74 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import pickle
+import sys
 import uuid
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
+from numba.misc.appdirs import AppDirs
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def cache_for(function: Callable[..., Any]) -> Any:
-    """The function's name must tell its signature and sources from all others."""
-    try:
-        return _CheckedCache(function)
-    except (RuntimeError, OSError):  # no folder can be written
-        return NullCache()
+def folders() -> list[Path]:
+    """All are read, and the first that can be written gets new files."""
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, "gpugbdt")]
+    own = AppDirs(appname="numba", appauthor=False).user_cache_dir
+    return [Path(__file__).with_name("__pycache__"), Path(own, "gpugbdt")]
 
 
-class _CheckedCache(FunctionCache):
-    """One file for each kernel and processor, in the folder that Numba chooses: a checksum, and the code."""
+class CacheFile:
+    """A checksum and some content, under a name that also tells the compiler and the processor."""
+
+    def __init__(self, name: str) -> None:
+        versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
+        target = repr((versions, cpu_target.target_context.codegen().magic_tuple())).encode()
+        self.name = f"{name}.{hashlib.sha256(target).hexdigest()[:12]}.kernel"
+
+    def read(self) -> bytes | None:
+        for folder in folders():
+            with contextlib.suppress(OSError):
+                data = (folder / self.name).read_bytes()
+                if data[:_CHECKSUM_BYTES] == self._checksum(content := data[_CHECKSUM_BYTES:]):
+                    return content
+        return None
+
+    def write(self, content: bytes) -> None:
+        for folder in folders():
+            draft = folder / f"{uuid.uuid4().hex}.tmp"
+            with contextlib.suppress(OSError):
+                try:
+                    folder.mkdir(parents=True, exist_ok=True)
+                    draft.write_bytes(self._checksum(content) + content)
+                    draft.replace(folder / self.name)
+                    return
+                finally:
+                    draft.unlink(missing_ok=True)
+
+    def _checksum(self, content: bytes) -> bytes:
+        """It covers the name too, so that one kernel's file cannot pass for another's."""
+        return hashlib.sha256(self.name.encode() + content).digest()
+
+
+class KernelCache(NullCache):
+    """What Numba asks for one function. Its `name` must tell its signature and sources from all others."""
+
+    def __init__(self, name: str) -> None:
+        self._file = CacheFile(name)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        path = self._path(context.codegen())
-        try:
-            content = path.read_bytes()
-        except OSError:
-            return None
-        checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        return self._impl.rebuild(context, pickle.loads(code)) if checksum == _checksum(path, code) else None
+        code = self._file.read()
+        return CompileResult._rebuild(context, *pickle.loads(code)) if code else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not self._impl.check_cachable(compiled):
-            return
-        path, code = self._path(compiled.codegen), dumps(self._impl.reduce(compiled))
-        draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
-        with contextlib.suppress(OSError):
-            try:
-                draft.write_bytes(_checksum(path, code) + code)
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
-
-    def _path(self, codegen: Any) -> Path:
-        target = repr((numba.__version__, llvmlite.__version__, codegen.magic_tuple())).encode()
-        name = f"{self._impl.filename_base}.{hashlib.sha256(target).hexdigest()[:12]}.kernel"
-        return Path(self.cache_path, name)
-
-
-def _checksum(path: Path, code: bytes) -> bytes:
-    """It covers the name too, so that one kernel's file cannot pass for another's."""
-    return hashlib.sha256(path.name.encode() + code).digest()
+        if not compiled.library.has_dynamic_globals:  # addresses that hold only in this process
+            self._file.write(dumps(compiled._reduce()))

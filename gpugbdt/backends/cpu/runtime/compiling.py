@@ -33,7 +33,7 @@ from numba.np.arrayobj import populate_array
 
 from ....formulas.trace import Program
 from ...interrupts import once_and_whole
-from .cache import cache_for
+from .cache import CacheFile, KernelCache
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _SERIAL_CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
@@ -220,11 +220,18 @@ def compile_function(
 ) -> Any:
     """A C function, cached on disk where some cache folder is writable."""
     copy = python_types.FunctionType(function.__code__, function.__globals__)
-    copy.__qualname__ += "_" + hashlib.sha256(f"{_SOURCES}{arguments}".encode()).hexdigest()[:12]
+    key = hashlib.sha256(f"{_SOURCES}{function.__qualname__}{arguments}".encode()).hexdigest()[:12]
+    copy.__qualname__ += f"_{key}"
     compiled = CFunc(copy, (arguments, result), {}, _OPTIONS | options)
-    compiled._cache = cache_for(copy)
+    compiled._cache = KernelCache(f"{copy.__module__.rpartition('.')[2]}.{copy.__name__}_{key}")
     compiled.compile()
     return compiled
+
+
+@once_and_whole
+def usage_mark() -> CacheFile:
+    """A file that says that this version's kernels are worth compiling here."""
+    return CacheFile(f"used_{_SOURCES[:12]}")
 
 
 class kernel:

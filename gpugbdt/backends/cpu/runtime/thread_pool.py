@@ -10,11 +10,13 @@ Numba's own threading layers are not used: one is killed by a fork, and another 
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import joblib
@@ -29,7 +31,7 @@ from .memory import aligned_zeros
 from .simd import address
 
 # The mailbox. Counters that threads fight over have a cache line each.
-_FUNCTION, _STATE, _THREADS, _YIELD, _DONE, _OWNED, _RUNS, _LINE = 0, 1, 2, 3, 16, 32, 48, 16
+_FUNCTION, _STATE, _THREADS, _YIELD, _FREE, _DONE, _OWNED, _RUNS, _LINE = 0, 1, 2, 3, 4, 16, 32, 48, 16
 _TASK = 1 << 32  # a worker's run is one word: its length in these units, plus its first task
 _POLLS_PER_YIELD, _YIELDS_BEFORE_SLEEP = 4096, 512
 _WORD = ir.IntType(64)
@@ -55,13 +57,13 @@ atomic_add, atomic_swap = _atomic("add"), _atomic("xchg")  # (int64 array, posit
 
 @intrinsic
 def _call(typing_context: Any, function: Any, *arguments: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.inttoptr(
-            args[0], ir.FunctionType(ir.VoidType(), [_WORD] * len(arguments)).as_pointer()
-        )
-        builder.call(pointer, cgutils.unpack_tuple(builder, args[1]))
+    """Calls a C function of integers, by its address. The result is undefined if it has none."""
 
-    return types.void(types.int64, types.StarArgTuple.from_types([types.int64] * len(arguments))), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.inttoptr(args[0], ir.FunctionType(_WORD, [_WORD] * len(arguments)).as_pointer())
+        return builder.call(pointer, cgutils.unpack_tuple(builder, args[1]))
+
+    return types.int64(types.int64, types.StarArgTuple.from_types([types.int64] * len(arguments))), emit
 
 
 @pasted
@@ -87,7 +89,7 @@ def _work(box: np.ndarray, worker: int) -> None:
 
 def _lead(pointer: Any, function: int, state: int, tasks: int, alone: int) -> None:
     box = _mailbox(pointer)
-    if alone or atomic_swap(box, _OWNED, 1):  # another Python thread may be leading the pool
+    if alone or box[_FREE] < 2 or atomic_swap(box, _OWNED, 1):  # another thread may be leading the pool
         for task in range(tasks):
             _call(function, state, task, 0)
         return
@@ -113,6 +115,8 @@ def _follow(pointer: Any, worker: int) -> None:
             _work(box, worker)
             polls = 0
         elif polls % _POLLS_PER_YIELD == 0:
+            if worker >= _atomic_load(box, _FREE):
+                return
             _call(box[_YIELD])
 
 
@@ -120,6 +124,12 @@ def _follow(pointer: Any, worker: int) -> None:
 def run_job(leader: State, job: State, tasks: int, alone: bool) -> None:
     """`ThreadPool.run` from a serial kernel, with the pool's `leader` and a `job`. Call `wake` before."""
     _call(leader.function, leader.mailbox, job.function, job.state, tasks, np.int64(alone or tasks < 2))
+
+
+@inlined
+def run_serial(job: State) -> int:
+    """Calls the `job` of a serial kernel from another."""
+    return _call(job.function, job.state)
 
 
 @functools.cache
@@ -134,9 +144,9 @@ def _native(function: Any, integers: int) -> Any:
 
 class ThreadPool:
     def __init__(self, threads: int) -> None:
-        self.threads = threads
+        self.threads = self.free_threads = threads
         self._box = aligned_zeros(_RUNS + _LINE * threads)
-        self._box[_THREADS] = threads
+        self._box[_THREADS] = self._box[_FREE] = threads
         if sys.platform == "win32":
             give_way = ctypes.windll.kernel32.SwitchToThread
         else:
@@ -144,11 +154,25 @@ class ThreadPool:
         self._box[_YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
         self._address, self._lead = self._box.ctypes.data, _native(_lead, 4)
         self.leader = State(function=int(self._lead.compiled.address), mailbox=self._address)
-        self._unstarted, self._sleeping, self._alarm = (
-            list(range(1, threads)),
-            set[int](),
-            threading.Semaphore(0),
-        )
+        self._unstarted, self._sleeping = list(range(1, threads)), set[int]()
+        self._alarms = [threading.Event() for _ in range(threads)]
+        self._taken: dict[object, int] = {}
+
+    @contextlib.contextmanager
+    def leaving_cores(self, count: int) -> Iterator[None]:
+        """Meanwhile so many workers sleep, since further Python threads run kernels in their place."""
+        key = object()
+        try:
+            self._taken[key] = count
+            self._count_free()
+            yield
+        finally:
+            self._taken.pop(key, None)
+            self._count_free()
+
+    def _count_free(self) -> None:
+        with _STARTING:
+            self._box[_FREE] = self.free_threads = max(self.threads - sum(self._taken.values()), 1)
 
     def run(self, function: kernel, state: State, tasks: int, alone: bool = False) -> None:
         """Call `function(state, task, worker)` for each task. `alone` keeps a small job on this thread."""
@@ -163,21 +187,25 @@ class ThreadPool:
         return State(function=int(function.compiled(state._layout)[0]), state=state._address)
 
     def wake(self) -> None:
-        if not (self._unstarted or self._sleeping):
+        if self.free_threads < 2:
             return
-        with _STARTING:
-            while self._unstarted:
-                args = _native(_follow, 1), self._unstarted.pop()
-                threading.Thread(target=self._serve, args=args, name="gpugbdt", daemon=True).start()
-            while self._sleeping:
-                self._alarm.release()
-                self._sleeping.pop()
+        if self._unstarted:
+            follow = _native(_follow, 1)
+            with _STARTING:
+                while self._unstarted:
+                    args = follow, self._unstarted.pop()
+                    threading.Thread(target=self._serve, args=args, name="gpugbdt", daemon=True).start()
+        for worker in self._sleeping.copy():
+            if worker < self.free_threads:
+                self._alarms[worker].set()
 
     def _serve(self, follow: Any, worker: int) -> None:
         while True:
             follow(self._address, worker)
+            self._alarms[worker].clear()
             self._sleeping.add(worker)
-            self._alarm.acquire()
+            self._alarms[worker].wait()
+            self._sleeping.remove(worker)
 
 
 _STARTING = threading.Lock()
@@ -190,9 +218,13 @@ def _cores() -> int:
     return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
 
 
-def thread_pool_for(n_jobs: int | None) -> ThreadPool:
+def count_threads(n_jobs: int | None) -> int:
     """None and -1 mean all cores, -2 all but one, and so on."""
-    return _pool_of(int(n_jobs) if n_jobs and n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs or -1)))
+    return int(n_jobs) if n_jobs and n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs or -1))
+
+
+def thread_pool_for(n_jobs: int | None) -> ThreadPool:
+    return _pool_of(count_threads(n_jobs))
 
 
 def _forget_threads() -> None:
