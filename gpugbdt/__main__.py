@@ -61,7 +61,8 @@ def check(devices: list[str]) -> bool:
 
 def _tasks(X: np.ndarray) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
     """An estimator for each built-in loss, with a target and any further arguments of `fit`."""
-    y = np.exp(X[:, 0] * X[:, 1] + X[:, 2]).astype(np.float64)
+    noise = np.random.default_rng(1).normal(0, 0.3, len(X))  # which makes early stopping stop early
+    y = np.exp(X[:, 0] * X[:, 1] + X[:, 2] + noise)
     grade = np.digitize(y, np.quantile(y, [0.3, 0.7]))
     for loss in REGRESSION_LOSSES:
         yield gpugbdt.GBDTRegressor(loss=loss), y, {}
@@ -100,13 +101,15 @@ def compile_kernels(device: str) -> None:
     for n_rows, rounds in (_MANY_ROWS, 2), (_FEW_ROWS, "auto"):
         print(f"  {device}: each loss, with n_estimators={rounds!r}", flush=True)
         for model, y, more in _tasks(X[:n_rows]):
-            model.set_params(n_estimators=rounds, **common)
+            model.set_params(
+                n_estimators=rounds, early_stopping_rounds=2 if rounds == "auto" else None, **common
+            )
             model.fit(X[:n_rows], y, sample_weight=1 + X[:n_rows, 3], **more)
             _predict(model.fit(_head(columns, n_rows), y, **more), columns)
     print(f"  {device}: other inputs, forests and SHAP", flush=True)
     y, mostly_zero = X[:, 0] * X[:, 1] + X[:, 2], np.where(X > 0.98, X, 0).repeat(10, axis=1)
     leafwise = gpugbdt.GBDTRegressor(n_estimators=2, max_leaves=8, **common)
-    deep = gpugbdt.RandomForestRegressor(n_estimators=1, min_samples_leaf=1, device=device)
+    deep = gpugbdt.RandomForestRegressor(n_estimators=1, max_samples=0.25, device=device)
     for table in X, X.astype(np.float32), columns:
         automatic = gpugbdt.GBDTRegressor(early_stopping_rounds=2, min_split_gain=1.0, **common)
         _predict(automatic.fit(table, y), table)
