@@ -12,8 +12,8 @@ from ..collective.groups import NOT_FINITE
 from ..losses.links import Link
 from ..model.forest import Forest
 
-_AT_ONCE = 16  # batches that are converted together
-_LEFT_QUEUED = 8  # later batches, which keep a GPU busy meanwhile
+# Batches are converted together, which spreads NumPy's cost for each call. More nodes would only take memory.
+_FEWEST_BATCHES, _MOST_BATCHES, _MOST_NODES = 16, 64, 1 << 14
 
 
 class Assembler:
@@ -30,6 +30,7 @@ class Assembler:
         self.edges, self.link, self.base, self.trees_per_round = edges, link, base, trees_per_round
         self._waiting: list[tuple[Grown | Callable[[], Grown], np.ndarray, np.ndarray | None]] = []
         self._parts: list[Forest] = []
+        self._at_once = _FEWEST_BATCHES
 
     def start_from(self, forest: Forest) -> None:
         self._parts = [forest]
@@ -44,8 +45,8 @@ class Assembler:
     ) -> None:
         """`value` (pool nodes, width) replaces the grown leaves' own."""
         self._waiting.append((grown, output, value))
-        if len(self._waiting) == _AT_ONCE + _LEFT_QUEUED:
-            self.flush(_AT_ONCE)
+        if len(self._waiting) >= self._at_once * 3 // 2:  # the later batches keep a GPU busy meanwhile
+            self.flush(self._at_once)
 
     def forest(self) -> Forest:
         self.flush()
@@ -59,9 +60,10 @@ class Assembler:
         waiting, outputs, values = zip(*self._waiting[:count], strict=True)
         del self._waiting[:count]
         batches: list[Grown] = [batch() if callable(batch) else batch for batch in waiting]
-        if not all(np.isfinite(b.peaks).all() for b in batches):
+        if not np.isfinite(np.concatenate([b.peaks for b in batches])).all():
             raise ValueError(NOT_FINITE)
         sizes = [len(b.nodes) for b in batches]
+        self._at_once = min(max(_MOST_NODES // max(sizes), _FEWEST_BATCHES), _MOST_BATCHES)
         nodes_before = np.repeat(np.cumsum([0, *sizes[:-1]]), sizes)
         trees_before = np.repeat(np.cumsum([0, *map(len, outputs[:-1])]), sizes)
 

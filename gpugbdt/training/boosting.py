@@ -14,7 +14,7 @@ from ..data import Source, blocks, taken_bins
 from ..model.forest import Forest
 from .assembly import Assembler
 from .config import BoostingConfig
-from .gradients import search_channels
+from .gradients import Gradients, search_channels
 from .grower import Grower
 from .leaves import LeafFitter
 from .objective import Objective
@@ -56,6 +56,7 @@ class Booster:
         self.grower = Grower(self.backend, own_bins, params, config.seed, trees, numbers)
         self.batches = np.split(np.arange(trees), range(0, trees, self.grower.work.trees_at_once)[1:])
         self.assembler = Assembler(bins.edges, loss.link, base, trees, features)
+        self._lasting: tuple[Objective, Gradients | None] = objective, None
 
     def set_scores(self) -> list[Array]:
         """A view of each set's."""
@@ -72,10 +73,19 @@ class Booster:
         self.assembler.start_from(whole)
         self.rounds = whole.n_rounds
 
+    def _gradients(self) -> Gradients:
+        """Most losses read only the live scores and fixed arrays, so one description serves every round."""
+        objective, (owner, now) = self.objective, self._lasting
+        if owner is not objective or now is None:
+            now = objective.gradients(self.score)
+            if now.score is self.score and now.extra is objective.extra:
+                self._lasting = objective, now
+        return now
+
     def add_round(self) -> None:
         grower, score, trees = self.grower, self.score, self.assembler.trees_per_round
         number, self.rounds = self.rounds, self.rounds + 1
-        now = self.objective.gradients(score)
+        now = self._gradients()
         if self.width > 1:
             total = self.objective.loss.link.coupled and not self.plain
             inputs = now.sketch(
@@ -84,7 +94,7 @@ class Booster:
         else:
             inputs = now.row_inputs(self.plain)
         for output in self.batches:
-            draw = np.full(len(output), number)
+            draw = np.array([number] * len(output))
             grower.grow(inputs, output, draw if self.copies else number * trees + output, draw)
             if self.fitter:
                 grown, values, now = self.fitter.fit(grower, now, score)

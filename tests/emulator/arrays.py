@@ -174,6 +174,7 @@ def wrap(value):
 _NOT_IN_CUPY = {"where", "initial", "stable", "device", "like", "sorted"}
 _VIEWS = {"reshape", "ravel", "view", "transpose", "squeeze", "swapaxes", "broadcast_to", "expand_dims"}
 _SYNCHRONISING = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount"}
+_SLOW_TO_COMPILE = {"any", "all", "count_nonzero"}
 _COMPARING = {"unique", "min", "max", "nonzero", "count_nonzero"}  # which flush denormals too
 
 
@@ -189,6 +190,8 @@ def on_device(function, arithmetic=False):
         if arithmetic and any(isinstance(a, list | tuple) for a in args):
             raise TypeError("Unsupported type <class 'list'>")
         machine.enqueue("one of CuPy's own operations ran")
+        if name in _SLOW_TO_COMPILE or (name in ("min", "max", "sum") and args[0].dtype == bool):
+            machine.slow_compiles += 1
         if name in _SYNCHRONISING:
             machine.synchronize()
         values = [flushed(unwrap(a)) if arithmetic or name in _COMPARING else unwrap(a) for a in args]

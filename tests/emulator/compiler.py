@@ -98,7 +98,7 @@ class RawModule:
 
 
 class RawKernel:
-    shared_size_bytes = 0
+    num_regs, shared_size_bytes = 40, 0
     max_dynamic_shared_size_bytes = 48 * 1024
 
     def __init__(self, library, name):

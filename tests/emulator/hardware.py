@@ -43,6 +43,7 @@ class Machine:
         self.live_bytes = self.peak_bytes = 0
         self.syncs = 0  # waits for all queued work, after which the GPU is idle
         self.calls = 0  # launches, graphs, copies and CuPy's own operations that the host has queued
+        self.slow_compiles = 0  # uses of reductions that CuPy builds from CUB's headers, in seconds each
         self.done = 0  # how many of those it has waited for
         self.launches = self.graph_launches = self.bytes_to_host = self.bytes_to_device = 0
         self.current = _Current()
@@ -169,6 +170,7 @@ class Device:
     def attributes(self):
         return {
             "MultiProcessorCount": machine.multiprocessors,
+            "MaxThreadsPerMultiProcessor": 1024,
             "MaxSharedMemoryPerBlockOptin": machine.shared_limit,
         }
 

@@ -34,7 +34,7 @@ class StreamWatch:
 
         def copied(array, *args, **options):
             values = get(array, *args, **options)
-            self._waits[machine.stream] += 1
+            self._waits[options.get("stream") or machine.stream] += 1
             return values
 
         monkeypatch.setattr(ndarray, "_values", property(read, write), raising=False)

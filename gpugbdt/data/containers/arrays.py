@@ -169,6 +169,11 @@ def on_host(array: Any) -> np.ndarray:
         return array.astype(array.dtype, order="C", copy=False).get()
 
 
+def any_true(mask: Any) -> bool:
+    """`mask.any()`, which CuPy takes seconds to compile. Its maximum of bytes comes compiled."""
+    return bool(mask.size and mask.view(np.uint8).max().item())
+
+
 def moved(backend: Backend, array: Array, module: Any) -> Any:
     """One of the backend's arrays as an array of `module`, which is NumPy or CuPy."""
     return backend.to_host(array) if module is np else module.asarray(array)

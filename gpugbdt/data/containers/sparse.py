@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .arrays import beside
+from .arrays import any_true, beside
 
 
 def checked_csr(matrix: Any, what: str) -> Any:
@@ -40,7 +40,7 @@ def _compressed_problem(matrix: Any) -> str | None:
         size // block for size, block in zip(matrix.shape, getattr(matrix, "blocksize", (1, 1)), strict=True)
     ]
     n_lines, length = sizes[::-1] if by_column else sizes
-    if len(starts) != n_lines + 1 or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+    if len(starts) != n_lines + 1 or starts[0] != 0 or any_true(starts[1:] < starts[:-1]):
         return f"indptr must rise from 0, in {n_lines + 1} entries"
     stored = int(starts[-1])
     if stored > min(len(matrix.indices), len(matrix.data)):

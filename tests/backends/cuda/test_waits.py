@@ -5,6 +5,8 @@ import pytest
 from sklearn.metrics import log_loss
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
+from gpugbdt.backends.cuda import open_gpu
+from gpugbdt.collective.reductions import queue_exact_sum
 from tests.helpers import assert_same_forest, make_table
 
 
@@ -33,6 +35,22 @@ def test_metrics_wait_in_no_round(waits_per_round, classes, weighted):
     assert waits_per_round(model, X, y, eval_set=[held_out]).tolist() == [0] * 6
     history = model.evals_result_
     assert history == model.set_params(device="portable").fit(X, y, eval_set=[held_out]).evals_result_
+
+
+def test_reading_a_metric_does_not_wait_for_later_work(machine):
+    backend = open_gpu(0)
+    with backend.session():
+        fetch = queue_exact_sum(backend, backend.xp.ones(5))
+        machine.enqueue("the next round")
+        assert fetch() == 5
+        assert machine.done < machine.calls
+
+
+def test_a_default_fit_uses_no_reduction_that_is_slow_to_compile(machine):
+    X, y = make_table(120, 2)
+    before = machine.slow_compiles
+    GBDTRegressor(device="cuda", cv=2, learning_rate=0.7, max_depth=2, max_bin=16).fit(X, y, 1 + abs(y))
+    assert machine.slow_compiles == before
 
 
 def test_early_stopping_waits_only_when_it_might_stop(waits_per_round):

@@ -81,10 +81,32 @@ def struct_types(gradients: int) -> dict[str, Any]:
     return {"GRADIENTS": gradients, "Level": LEVEL} | {n: np.dtype(f, align=True) for n, f in structs.items()}
 
 
+class _SavedBatch:
+    """Reads the copy of a finished batch. It holds no device memory, so a snapshot may outlive its pool."""
+
+    def __init__(self, types: dict[str, Any], offsets: dict[str, int], channels: int) -> None:
+        tree, node = types["Tree"], types["Node"]
+        trees_at, nodes_at = (offsets[name] - offsets["level"] for name in ("trees", "nodes"))
+        # The offset and the strides of each view.
+        self._nodes = nodes_at, (node.itemsize,)
+        self._sums = nodes_at + node.fields["sums"][1], (node.itemsize, 8)
+        self._units = trees_at + tree.fields["units"][1], (tree.itemsize, 8)
+        self._peaks = trees_at + tree.fields["totals"][1], (tree.itemsize, 8)
+        self._channels = channels
+
+    def unpack(self, read: Callable[[], np.ndarray], trees: int) -> Grown:
+        memory = read()
+        nodes = int(np.ndarray((), LEVEL, memory)["end"])
+        return Grown(
+            np.ndarray(nodes, NODE, memory, *self._nodes),
+            np.ndarray((nodes, self._channels), np.int64, memory, *self._sums),
+            np.ndarray((trees, 2), np.float64, memory, *self._units),
+            np.ndarray((trees, N_PEAKS), np.float64, memory, *self._peaks),
+        )
+
+
 class Pool:
     def __init__(self, backend: CudaDevice, params: TreeParameters, trees: int, capacity: int) -> None:
-        import cupy
-
         self.backend, self.capacity, self._rules = backend, capacity, params
         types, n_features = struct_types(params.gradients), len(params.monotone)
         ranked = trees * (params.features_per_node < n_features)
@@ -106,9 +128,9 @@ class Pool:
         roots["parent"] = roots["left"] = -1
         roots["lighter"] = tree_records["width"] = 1
         self._draws = tree_records["row_key"], roots["key"], self._head["level"]["turn"]
+        self._saved = _SavedBatch(types, self._offsets, params.channels)
         self._described: tuple[Any, ...] = ()
         self._memory = backend.xp.empty(self._bytes(capacity), dtype=np.uint8)
-        self._aside = cupy.cuda.Stream(non_blocking=True)
         self.ring = ring = Ring(max(head.nbytes, min(self.saved_bytes(capacity), LARGEST_SLOT)))
         self.ring_fields = Record(
             address=ring.address,
@@ -141,11 +163,12 @@ class Pool:
     def post(self, inputs: RowInputs, batch: Batch, kernels: Kernels) -> None:
         """Put a batch's first state in the ring, for `begin_batch`."""
         self.trees = trees = len(batch.output)
-        packed, ranks = kernels.pack("RowInputs", inputs), batch.feature_rank
-        contents = packed.tobytes(), batch.output.tobytes(), inputs.parameter.tobytes()
-        described = contents, ranks is None, inputs.target.shape, inputs.score.shape
+        ranks = batch.feature_rank
+        arrays = inputs.target, inputs.score, inputs.extra, inputs.weight, inputs.numbers
+        views = [a if a is None else (a.data.ptr, a.shape, a.strides, a.dtype) for a in arrays]
+        described = views, batch.output.tobytes(), inputs.parameter.tobytes(), ranks is None
         if described != self._described:  # from round to round, usually only the draws change
-            self._describe(inputs, packed, batch)
+            self._describe(inputs, kernels.pack("RowInputs", inputs), batch)
             self._described = described
         if ranks is not None:
             self._head["ranks"][:trees] = ranks
@@ -190,33 +213,8 @@ class Pool:
     def snapshot(self, most_nodes: int) -> Callable[[], Grown]:
         """Fetching it waits for this batch only, so the device can go on with later ones."""
         size = self.saved_bytes(most_nodes)
-        read = self.ring.parcel(size).open if self.fits_ring(most_nodes) else self._copied(size)
-        # The result must not hold `self`, or it would keep the pool's memory.
-        tree_type, node_type, channels = self._head["trees"].dtype, self._node_type, self._rules.channels
-        n_trees, tree_offset = self.trees, self._offsets["trees"] - self._offsets["level"]
-        node_offset = self.saved_bytes(0)
-
-        def fetch() -> Grown:
-            memory = read()
-            n_nodes = np.frombuffer(memory, LEVEL, 1)["end"][0]
-            trees = np.frombuffer(memory, tree_type, n_trees, tree_offset)
-            nodes = np.frombuffer(memory, node_type, n_nodes, node_offset)
-            shared_fields = np.ndarray(n_nodes, NODE, memory, node_offset, (node_type.itemsize,))
-            peaks = trees["totals"][:, :N_PEAKS].view(np.float64)
-            return Grown(shared_fields, nodes["sums"][:, :channels], trees["units"], peaks)
-
-        return fetch
-
-    def _copied(self, size: int) -> Callable[[], np.ndarray]:
-        """A batch that is too large for the ring waits on the device."""
-        import cupy
-
-        copy, aside = self._memory[self._offsets["level"] :][:size].copy(), self._aside
-        copied = cupy.cuda.Event(disable_timing=True)
-        copied.record()
-
-        def read() -> np.ndarray:
-            copied.synchronize()
-            return copy.get(stream=aside)
-
-        return read
+        if size <= self.ring.slot_bytes:
+            read = self.ring.parcel(size).open
+        else:  # a batch that is too large for the ring waits on the device
+            read = self.backend.fetch_later(self._memory[self._offsets["level"] :][:size].copy())
+        return functools.partial(self._saved.unpack, read, self.trees)

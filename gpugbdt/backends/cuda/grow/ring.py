@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 _MOST_BYTES = 16 << 20
-_MOST_SLOTS = 32  # more than the batches that `Assembler` leaves waiting
+_MOST_SLOTS = 32  # so many batches can be queued ahead of the GPU
 LARGEST_SLOT = _MOST_BYTES // _MOST_SLOTS  # unless a batch's first state alone is larger
 
 

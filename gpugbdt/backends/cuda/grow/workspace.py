@@ -122,6 +122,10 @@ class CudaWorkspace:
         self._kernels = Variant(
             self.backend, layout, self.params, inputs.derivatives, inputs.weight is not None
         )
+        self._route_blocks, self._leaf_blocks = (
+            self.backend.resident_blocks(self._kernels.routing, name, _ROUTE_THREADS)
+            for name in ("route", "add_values")
+        )
         gradients = self._bytes(layout.trees, self.n_rows, self._kernels.gradient_bytes)
         self._change_memory(gradients=gradients)
         if layout.dense and not layout.records_per_tree:
@@ -187,10 +191,7 @@ class CudaWorkspace:
         args = self._growth, self._histograms[depth % 2], first
         if first:  # a level's first window was cleared along with the step to it
             add(self._kernels.nodes.clear_histograms, self._clearing_blocks(first, 256), 256, *args)
-        if layout.dense:
-            shared = layout.record.pieces * SHARED_PER_PIECE
-        else:
-            blocks, shared = 2 * blocks, _SPARSE_CACHE_BYTES
+        shared = layout.record.pieces * SHARED_PER_PIECE if layout.dense else _SPARSE_CACHE_BYTES
         add(self._kernels.histograms.build_histograms, blocks, 1024, *args, shared=shared)
 
     def _clearing_blocks(self, first: int, threads: int) -> int:
@@ -259,8 +260,10 @@ class CudaWorkspace:
         if depth + 1 == self.params.max_depth:
             return  # `add_values` and `leaves` take the last step
         runs = 2 if self.n_rows * self._trees > 1 << 19 else 1
-        blocks, trees = self._grid(_ROUTE_THREADS * _ROUTE_RUN * runs, 3, self._trees)
-        clearing = min(self._clearing_blocks(0, _ROUTE_THREADS), 3 * self.backend.multiprocessors)
+        blocks, trees = self._grid(_ROUTE_THREADS * _ROUTE_RUN * runs, self._route_blocks, self._trees)
+        clearing = min(
+            self._clearing_blocks(0, _ROUTE_THREADS), self._route_blocks * self.backend.multiprocessors
+        )
         grid, histograms = (max(blocks, clearing // trees), trees), self._histograms[1 - depth % 2]
         self._graphs.add(self._kernels.routing.route, grid, _ROUTE_THREADS, self._growth, histograms, runs)
 
@@ -276,7 +279,7 @@ class CudaWorkspace:
             self._recorded[self._trees] = self._graphs.bundle(), self._most_nodes
 
     def _leaf_grid(self) -> tuple[int, int]:
-        return self._grid(_ROUTE_THREADS * _ROUTE_RUN, 4, self._trees)
+        return self._grid(_ROUTE_THREADS * _ROUTE_RUN, self._leaf_blocks, self._trees)
 
     def add_values(self, score: Array) -> None:
         if score.shape[1] != self.n_rows:

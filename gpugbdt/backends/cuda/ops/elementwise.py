@@ -49,8 +49,13 @@ ELEMENTWISE = KernelFile(
 )
 
 
+_broadcast = functools.lru_cache(256)(np.broadcast_shapes)
+
+
 def elementwise(backend: CudaDevice, program: Program, *args: Any) -> tuple[Array, ...]:
-    shape = np.broadcast_shapes(*(a.shape if hasattr(a, "shape") else np.shape(a) for a in args))
+    shape = _broadcast(
+        *[() if type(a) is float else a.shape if hasattr(a, "shape") else np.shape(a) for a in args]
+    )
     if len(shape) > 2:
         raise ValueError(f"A formula runs on at most two dimensions, not on the shape {shape}.")
     kinds, size = program.output_kinds, math.prod(shape)
@@ -62,12 +67,14 @@ def elementwise(backend: CudaDevice, program: Program, *args: Any) -> tuple[Arra
 
 
 def _operand(backend: CudaDevice, value: Any, kind: str) -> _Operand:
-    if isinstance(value, float | np.floating):
+    if isinstance(value, (float, np.floating)):
         return _Operand(_REAL_NUMBER, real=float(value))
-    if isinstance(value, int | np.integer | np.bool_):
+    if isinstance(value, (int, np.integer, np.bool_)):
         return _Operand(_WHOLE_NUMBER, whole=int(value))
     array = backend.asarray(value)
     if array.dtype not in _ARRAY_TYPES:
         array = array.astype(DTYPES[KIND_TYPES[kind]])
-    strides = [0, 0, *(stride if n > 1 else 0 for n, stride in zip(array.shape, array.strides, strict=True))]
-    return _Operand(_ARRAY_TYPES.index(array.dtype), array, strides[-2], strides[-1])
+    (rows, columns), (row_stride, column_stride) = (1, 1, *array.shape)[-2:], (0, 0, *array.strides)[-2:]
+    return _Operand(
+        _ARRAY_TYPES.index(array.dtype), array, row_stride * (rows > 1), column_stride * (columns > 1)
+    )

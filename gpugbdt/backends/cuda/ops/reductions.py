@@ -46,9 +46,10 @@ def limb_sums(backend: CudaDevice, values: Array, least_peak: float) -> Callable
     values = backend.xp.ascontiguousarray(values)
     totals, blocks = _with_peak(backend, values), backend.blocks(values.size, 2048)
     backend.load(TOTALS).add_limbs(blocks, 256, values, values.size, least_peak, totals)
+    fetch_totals = backend.fetch_later(totals)
 
     def fetch() -> LimbSums:
-        words = totals.get()
+        words = fetch_totals()
         _, high, low, signs = words.tolist()
         return LimbSums(_NOT_FINITE.get(signs, max(float(words.view(np.float64)[0]), least_peak)), high, low)
 

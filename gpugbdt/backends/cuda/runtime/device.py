@@ -23,6 +23,7 @@ from .nccl import NCCLReducer
 from .streams import using
 
 _OUT_OF_MEMORY = 2  # the status code, in both the runtime and the driver
+_REGISTERS = 1 << 16  # of a multiprocessor, on every supported card
 
 
 def _clip(x: Array, /, min: Any = None, max: Any = None) -> Array:
@@ -31,17 +32,39 @@ def _clip(x: Array, /, min: Any = None, max: Any = None) -> Array:
     return x if max is None else cupy.minimum(x, max)
 
 
+# CuPy takes over three seconds to compile each of `any`, `all` and `count_nonzero`, since they include CUB's
+# headers. Its maximum of bytes and its sum of int64 come compiled.
+
+
+def _any(x: Array, /, *, axis: int | None = None) -> Array:
+    if not x.size:
+        return cupy.asarray(np.any(np.empty(x.shape, bool), axis=axis))
+    return x.astype(bool, copy=False).view(np.uint8).max(axis=axis).view(bool)
+
+
+def _all(x: Array, /, *, axis: int | None = None) -> Array:
+    return ~_any(~x.astype(bool, copy=False), axis=axis)
+
+
+def _count_nonzero(x: Array, /, *, axis: int | None = None) -> Array:
+    return x.astype(bool, copy=False).astype(np.int64).sum(axis=axis)
+
+
 class CudaDevice(PortableBackend):
     """All work goes to CuPy's current stream."""
 
     empty = staticmethod(cupy.empty)
 
     def __init__(self, index: int) -> None:
-        super().__init__(types.SimpleNamespace(**vars(array_api_compat.cupy) | {"clip": _clip}))
+        own = {"clip": _clip, "any": _any, "all": _all, "count_nonzero": _count_nonzero}
+        super().__init__(types.SimpleNamespace(**vars(array_api_compat.cupy) | own))
         self.index, self.name = index, f"cuda:{index}"
         attributes = cupy.cuda.Device(index).attributes
         self.multiprocessors: int = attributes["MultiProcessorCount"]
         self.shared_limit: int = attributes["MaxSharedMemoryPerBlockOptin"]  # static and dynamic together
+        self._resident_threads: int = attributes["MaxThreadsPerMultiProcessor"]
+        with cupy.cuda.Device(index):
+            self._copy_stream = cupy.cuda.Stream(non_blocking=True)
         self._loaded: dict[tuple[Any, ...], Kernels] = {}
         self._total_bytes: int = cupy.cuda.Device(index).mem_info[1]
         self._reducer: NCCLReducer | None = None
@@ -79,6 +102,10 @@ class CudaDevice(PortableBackend):
         """A grid for a `FOR_EACH` loop: enough blocks to fill the GPU, and none without work."""
         return min(-(-items // per_block), 16 * self.multiprocessors)
 
+    def resident_blocks(self, kernels: Kernels, name: str, threads: int) -> int:
+        """How many of a kernel's blocks a multiprocessor runs at once, if shared memory is no limit."""
+        return min(self._resident_threads, _REGISTERS // kernels.registers(name)) // threads
+
     def cached(self, cache: dict[Any, Any], key: Hashable, upload: Callable[[], Any]) -> Any:
         """Keeps what `upload` puts on this GPU, complete, so that any stream may use it later."""
         if (self.name, key) not in cache:
@@ -89,6 +116,17 @@ class CudaDevice(PortableBackend):
 
     def wait(self) -> None:
         cupy.cuda.get_current_stream().synchronize()
+
+    def fetch_later(self, array: Array) -> Callable[[], np.ndarray]:
+        """Calling the result copies a contiguous array to the host, and waits for no work queued later."""
+        written = cupy.cuda.Event(disable_timing=True)
+        written.record()
+
+        def fetch() -> np.ndarray:
+            written.synchronize()
+            return array.get(stream=self._copy_stream)
+
+        return fetch
 
     def is_current(self) -> bool:
         return cupy.cuda.runtime.getDevice() == self.index

@@ -95,16 +95,27 @@ class _Parameter(NamedTuple):
     dtype: np.dtype  # of what is passed by value
     convert: Callable[[Any], Any]
 
+    def packer(self) -> Callable[[Any], Any]:
+        """What turns an argument into CuPy's form. That passes Python's own numbers as 64 bits."""
+        return self.convert if self.dtype.itemsize == 8 and not self.dtype.names else self.pack
+
     def pack(self, argument: Any) -> np.ndarray:
         """CuPy passes a host array of one element by value."""
         if isinstance(argument, Record) and argument._packed[0] is self.dtype:
             return argument._packed[1]
         packed = np.array([self.convert(argument)], self.dtype)
         if self.dtype.names:
-            packed = packed.view(f"V{packed.itemsize}")  # or each launch would have NumPy describe the fields
+            packed = packed.view(
+                _opaque(packed.itemsize)
+            )  # or each launch would have NumPy describe the fields
         if isinstance(argument, Record):
             argument._packed = self.dtype, packed
         return packed
+
+
+@functools.cache
+def _opaque(size: int) -> np.dtype:
+    return np.dtype(f"V{size}")
 
 
 @functools.cache
@@ -149,18 +160,22 @@ class Kernels:
             kernel.max_dynamic_shared_size_bytes = self._shared_limit - kernel.shared_size_bytes
         return kernel
 
+    def registers(self, name: str) -> int:
+        """Those that each of a kernel's threads is given, which come in eights."""
+        return -(-self.unchecked(name).num_regs // 8) * 8
+
     def __getattr__(self, name: str) -> Callable[..., None]:
         """Builds a kernel's launcher on first use."""
         declaration = re.search(rf"__global__[^;{{]*?\b{name}\s*\(([^)]*)\)", self._text)
         if declaration is None:
             raise AttributeError(f"There is no kernel {name}.")
         parameters = self._parameters(self._definition(declaration[1].strip()).split(","))
-        kernel = self.unchecked(name)
+        kernel, packers = self.unchecked(name), [parameter.packer() for parameter in parameters]
 
         def launch(grid: int | tuple[int, ...], threads: int, *args: Any, shared: int = 0) -> None:
             if len(args) != len(parameters):
                 raise TypeError(f"{name} takes {len(parameters)} arguments, not {len(args)}.")
-            values = tuple(map(_Parameter.pack, parameters, args))
+            values = tuple(map(operator.call, packers, args))
             blocks = tuple(map(int, grid)) if isinstance(grid, tuple) else (int(grid),)
             if all(blocks):  # CuPy would round an empty grid up to one block
                 kernel(blocks, (int(threads),), values, shared_mem=int(shared))
@@ -198,8 +213,9 @@ class Kernels:
                 if "," not in body[1] and "[" not in body[1]:
                     fields = self._parameters(body[1].split(";"))
                     layout = _layout(*((f.name, f.dtype) for f in fields))
+                    getters = [(f.name, f.convert) for f in fields]
                     return _Parameter(
-                        name, layout, lambda a: tuple(f.convert(getattr(a, f.name)) for f in fields)
+                        name, layout, lambda a: tuple([convert(getattr(a, key)) for key, convert in getters])
                     )
         raise TypeError(
             f"Cannot pass `{' '.join(kind)} {name}`. A struct declares one plain field at a time."
@@ -225,9 +241,10 @@ class Kernels:
         if array is None:
             return 0, 0, 0
         address = self._address(name, array, dtype)
-        if array.ndim != 2 or any(n % dtype.itemsize for n in (address, *array.strides)):
+        strides, size = array.strides, dtype.itemsize
+        if len(strides) != 2 or (address | strides[0] | strides[1]) % size:
             raise ValueError(f"{name} must have two dimensions and aligned elements.")
-        return address, *(stride // dtype.itemsize for stride in array.strides)
+        return address, strides[0] // size, strides[1] // size
 
 
 def compile_together(files: Sequence[Kernels]) -> None:

@@ -22,7 +22,7 @@ _THREADS = min(joblib.cpu_count(), 8)
 
 def to_device(cupy: Any, array: Any) -> Array:
     if isinstance(array, cupy.ndarray):
-        return array if array.device == cupy.cuda.Device() else _from_other_gpu(cupy, array)
+        return array if array.data.device_id == cupy.cuda.Device().id else _from_other_gpu(cupy, array)
     large = isinstance(array, np.ndarray) and array.nbytes > 2 * PIECE_BYTES
     if not large or array.dtype.kind not in "biuf" or not array.dtype.isnative:
         # CuPy reads pinned memory in place, and later. A loader of batches may have refilled it by then.
