@@ -7,20 +7,20 @@ from pathlib import Path
 
 
 @functools.cache
-def library():
-    """NVRTC from its wheel, or None."""
+def library(version="1?"):
+    """NVRTC of a major version, or else of any, from its wheel. None if that is not installed."""
     spec = importlib.util.find_spec("nvidia")
     for folder in spec.submodule_search_locations if spec else ():
-        for path in sorted(Path(folder).glob("*/lib/libnvrtc.so.*")):
+        for path in sorted(Path(folder).glob(f"*/lib/libnvrtc.so.{version}"), key=lambda path: path.name):
             for builtins in path.parent.glob("libnvrtc-builtins.so.*"):
                 ctypes.CDLL(str(builtins))
             return ctypes.CDLL(str(path))
     return None
 
 
-def compile_source(source, options, architecture):
+def compile_source(source, options, architecture, version="1?"):
     """Compile as CuPy would, and return the log. "sm_75" goes on to machine code; "compute_75" does not."""
-    nvrtc, program = library(), ctypes.c_void_p()
+    nvrtc, program = library(version), ctypes.c_void_p()
     added = "-ftz=true", f"-arch={architecture}", "--device-as-default-execution-space"
     flags = [flag.encode() for flag in (*options, *added)]
 

@@ -28,6 +28,24 @@ def test_formulas_give_the_interpreters_bits(cupy, formula):
         np.testing.assert_array_equal(result.get(), expected, strict=True)
 
 
+def test_comparisons_of_doubles_follow_ieee(cupy):
+    """Most cards compare the bits as integers."""
+    a = np.concatenate([REALS, np.negative(REALS), np.nextafter(REALS, 9)])
+    program = trace(lambda a, b: (a < b, a <= b, a == b, a != b), "ff")
+    results = open_gpu(0).elementwise(program, cupy.asarray(a[:, None]), cupy.asarray(a))
+    for result, compare in zip(results, (np.less, np.less_equal, np.equal, np.not_equal), strict=True):
+        np.testing.assert_array_equal(result.get(), compare(a[:, None], a))
+
+
+@pytest.mark.parametrize("name", ["any", "all", "count_nonzero"])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_logical_reductions_equal_numpys(cupy, name, axis):
+    table = np.array([[0, 0, 3], [0, 2, -1]])
+    for values in (table, table.T > 0, table[:, :1], table[:, 2:], table[:0] > 0):
+        result = getattr(open_gpu(0).xp, name)(cupy.asarray(values), axis=axis)
+        np.testing.assert_array_equal(result.get(), getattr(np, name)(values, axis=axis), strict=True)
+
+
 @pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "i4", "u2", "u1", "?"])
 def test_operands_broadcast_with_any_dtype_and_strides(cupy, dtype):
     program = trace(lambda a, b, c: (sqrt(a) * b + c, a < b), "ffi")

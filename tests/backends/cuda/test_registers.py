@@ -17,33 +17,38 @@ from gpugbdt.losses.regression import SquaredError
 from gpugbdt.losses.survival import AFT
 from tests.emulator import nvrtc
 
-pytestmark = pytest.mark.skipif(not nvrtc.library(), reason="needs the NVRTC wheel")
-SHARED_LIMITS = {"sm_75": 64 << 10, "sm_86": 99 << 10, "sm_90": 227 << 10}
-every_card = pytest.mark.parametrize("card", SHARED_LIMITS)
+SHARED_LIMITS = {"sm_75": 64 << 10, "sm_86": 99 << 10, "sm_90": 227 << 10, "sm_120": 99 << 10}
+
+
+@pytest.fixture(params=["sm_75-12", "sm_86-12", "sm_90-12", "sm_120-12", "sm_90-13", "sm_120-13"])
+def card(request):
+    """An architecture, and a major version of NVRTC."""
+    architecture, version = request.param.split("-")
+    if not nvrtc.library(version):
+        pytest.skip(f"needs the wheel of NVRTC {version}")
+    return architecture, version
 
 
 def assert_no_spills(file, card, **settings):
     """Returns ptxas's line on each kernel."""
-    log = nvrtc.compile_source(file.source(**settings), (*OPTIONS, "--ptxas-options=-v"), card)
+    log = nvrtc.compile_source(file.source(**settings), (*OPTIONS, "--ptxas-options=-v"), *card)
     found = re.findall(r"entry function '(\w+)'.*?(\d+) bytes stack frame.*?(Used [^\n]*)", log, re.DOTALL)
     assert found and {name for name, stack, _ in found if int(stack)} <= {"settle"}, log  # a thread per tree
     return {name: line for name, _, line in found}
 
 
-@every_card
 def test_histograms(card):
     unit, in_record = {"UNIT_HESSIAN": True}, {"UNIT_HESSIAN": True, "IN_RECORD": True}
     counted, vector = {"SUMMED_CHANNELS": 3}, {"SUMMED_CHANNELS": 8, **struct_types(7)}
     cases = {9: [in_record], 17: [{}], 28: [{}, counted], 41: [{}, unit, counted, vector], 2000: [{}, unit]}
     for n_columns, kinds in cases.items():
-        shape = RecordShape.choose(n_columns, SHARED_LIMITS[card]).settings()
+        shape = RecordShape.choose(n_columns, SHARED_LIMITS[card[0]]).settings()
         for kind in kinds:
             (line,) = assert_no_spills(variants.HISTOGRAMS, card, **shape, **kind).values()
             assert "smem" not in line  # its dynamic shared memory is all that a T4 has
     assert_no_spills(variants.SPARSE_HISTOGRAMS, card)
 
 
-@every_card
 def test_gradients(card):
     for loss, settings in [
         (SquaredError, {"UNIT_HESSIAN": True}),
@@ -56,13 +61,11 @@ def test_gradients(card):
     assert_no_spills(variants.GRADIENTS, card, derivatives=longest, LONG_FORMULA=True, WEIGHTED=True)
 
 
-@every_card
 def test_routing(card):
     for settings in [{}, {"Position": np.dtype("u1"), "CATEGORICAL": True}, {"TABLE": "CSR"}]:
         assert_no_spills(variants.ROUTING, card, **settings)
 
 
-@every_card
 def test_split_search(card):
     for settings in [
         {},

@@ -42,6 +42,40 @@ __device__ __forceinline__ i64 magnitude(i64 x) {
   return x < 0 ? -x : x;
 }
 
+// Comparisons of doubles. Except on the A100, H100 and B200, a float64 instruction takes as long as 32 integer
+// ones, so other cards compare the bits.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+__device__ __forceinline__ bool is_less(double a, double b) {
+  return a < b;
+}
+__device__ __forceinline__ bool is_at_most(double a, double b) {
+  return a <= b;
+}
+__device__ __forceinline__ bool is_equal(double a, double b) {
+  return a == b;
+}
+#else
+// An integer that orders like the double, with both zeros as 0, and whether the double is not NaN.
+struct Ordinal {
+  i64 rank;
+  bool is_number;
+  __device__ __forceinline__ Ordinal(double x) {
+    const int high = __double2hiint(x);
+    const i64 size = (i64)(high & 0x7FFFFFFF) << 32 | (u32)__double2loint(x);
+    rank = high < 0 ? -size : size, is_number = size <= 0x7FFLL << 52;
+  }
+};
+__device__ __forceinline__ bool is_less(Ordinal a, Ordinal b) {
+  return a.is_number & b.is_number & (a.rank < b.rank);
+}
+__device__ __forceinline__ bool is_at_most(Ordinal a, Ordinal b) {
+  return a.is_number & b.is_number & (a.rank <= b.rank);
+}
+__device__ __forceinline__ bool is_equal(Ordinal a, Ordinal b) {
+  return a.is_number & (a.rank == b.rank);
+}
+#endif
+
 __device__ __forceinline__ void atomic_add(i64* total, i64 value) {
   atomicAdd((u64*)total, (u64)value);
 }

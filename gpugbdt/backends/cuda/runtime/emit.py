@@ -24,6 +24,12 @@ _EXPRESSIONS = {
     "two_to": "__longlong_as_double((u64)({} + 1023) << 52)",
     "exponent": "(__double_as_longlong({}) >> 52 & 0x7FF) - 1023",
 }  # fmt: skip
+_OF_DOUBLES = {
+    "lt": "is_less({}, {})",
+    "le": "is_at_most({}, {})",
+    "eq": "is_equal({}, {})",
+    "ne": "!is_equal({}, {})",
+}
 
 
 def device_function(name: str, program: Program) -> str:
@@ -35,7 +41,8 @@ def device_function(name: str, program: Program) -> str:
         result_type, result = f"{name}_results", "{" + ", ".join(f"v{i}" for i in program.outputs) + "}"
         lines.append(f"struct {result_type} {{ {' '.join(f'{t} r{i};' for i, t in enumerate(types))} }};")
     lines.append(f"__device__ __forceinline__ {result_type} {name}({parameters}) {{")
-    lines += [f"  const {KIND_TYPES[s.kind]} v{i} = {_expression(s)};" for i, s in enumerate(program.steps)]
+    for i, step in enumerate(program.steps):
+        lines.append(f"  const {KIND_TYPES[step.kind]} v{i} = {_expression(step, program)};")
     return "\n".join([*lines, f"  return {result};", "}}"])
 
 
@@ -50,12 +57,13 @@ def type_definition(name: str, dtype: np.dtype) -> str:
     return "\n".join([f"struct {name} {{", *fields, "};", check])
 
 
-def _expression(step: Step) -> str:
+def _expression(step: Step, program: Program) -> str:
     if step.op == "input":
         return f"x{step.args[0]}"
     if step.op == "const":
         return _literal(step.args[0])
-    return _EXPRESSIONS[step.op].format(*(f"v{i}" for i in step.args))
+    compares_doubles = step.op in _OF_DOUBLES and program.steps[step.args[0]].kind == "f"
+    return (_OF_DOUBLES if compares_doubles else _EXPRESSIONS)[step.op].format(*(f"v{i}" for i in step.args))
 
 
 def _literal(value: Any) -> str:

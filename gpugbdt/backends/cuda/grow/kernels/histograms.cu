@@ -37,6 +37,16 @@ __device__ __forceinline__ const T* computed_once(const T* address) {
   return address;
 }
 
+// The same address of shared memory. From sm_90 on, the compiler would otherwise read its base from a special
+// register again for each row. It cannot repeat a shuffle, so it keeps the result. All lanes must call this.
+__device__ __forceinline__ int* kept_in_register(int* shared) {
+#if __CUDA_ARCH__ >= 900
+  return (int*)__cvta_shared_to_generic(__shfl_sync(ALL_LANES, (u32)__cvta_generic_to_shared(shared), 0));
+#else
+  return shared;
+#endif
+}
+
 // A lane's part of a row.
 struct __align__(16) Row {
   u32 words[8];  // the first piece's bins, and then the second's
@@ -161,7 +171,7 @@ __device__ __forceinline__ void add_rows(const Growth& g, const u8* records, con
                                          const Target& target) {
   const int lane = threadIdx.x % 32, half = lane % LANES, turn = 16 * half + lane / LANES;
   records = computed_once(records + 16 * half), gradients = computed_once(gradients);
-  rows.first = computed_once(rows.first);
+  rows.first = computed_once(rows.first), cells = kept_in_register(cells);
   u32 i = begin + threadIdx.x / LANES, after_next = 0;
   Row next = {};
   if (i < end) next = load_row(records, gradients, rows[i], half);

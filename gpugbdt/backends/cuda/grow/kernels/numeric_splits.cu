@@ -10,8 +10,13 @@ constexpr int THREADS = TILE * MAX_BINS / STRETCH, WARPS = THREADS / 32;
 // With one gradient, a thread's bins stay in its registers. With more, it reads them again.
 constexpr bool IN_REGISTERS = GRADIENTS == 1;
 constexpr int UNROLLED = IN_REGISTERS ? STRETCH : 1;
-constexpr int RESIDENT_BLOCKS =
-    SUMMED_CHANNELS == 2 && STRETCH == 8 ? 2 + !(BOUNDED || HAS_L1 || SPARSE || RANDOM_CUTS) : 1;
+// A third block leaves each thread 80 registers. Those suffice only for the plain search, on an A100 or H100.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900
+constexpr bool THIRD_BLOCK = !(BOUNDED || HAS_L1 || SPARSE || RANDOM_CUTS);
+#else
+constexpr bool THIRD_BLOCK = false;
+#endif
+constexpr int RESIDENT_BLOCKS = SUMMED_CHANNELS == 2 && STRETCH == 8 ? 2 + THIRD_BLOCK : 1;
 
 // A thread's bins.
 struct Stretch {
@@ -160,7 +165,7 @@ extern "C" __global__ __launch_bounds__(THREADS, RESIDENT_BLOCKS) void numeric_s
         const double score = score_of(g, left);
         const bool offered = RANDOM_CUTS || formulas::offers_cut(bin, cell.of[HESSIAN], false);
         // `formulas::beats`, whose 64-bit orders would make this kernel 3% longer.
-        if (offered & ((score > best_score) | ((score == best_score) & (order < best_order))))
+        if (offered & (is_less(best_score, score) | (is_equal(score, best_score) & (order < best_order))))
           best_score = score, best_order = order;
       }
     }
