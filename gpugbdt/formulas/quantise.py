@@ -51,8 +51,13 @@ def narrowing(magnitudes: Int, count: Int) -> Float:
 
 @formula
 def narrowed(value: Int, factor: Float, is_hessian: Int) -> Int:
-    """A positive hessian never rounds to zero."""
-    result = cast(rint(value * factor), "i")
+    """`value * factor`, rounded half to even. A positive hessian never rounds to zero.
+
+    The factor is a `narrowing`, so this is a shift. Most GPUs are far quicker at that than at float64.
+    """
+    shift = -exponent(factor)
+    dropped = 0xFFFFFFFF >> (32 - shift)  # a mask of the bits that are shifted out
+    result = (value + (dropped >> 1) + ((value >> shift) & dropped & 1)) >> shift
     return where((is_hessian != 0) & (value > 0), maximum(result, 1), result)
 
 

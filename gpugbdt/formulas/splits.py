@@ -31,11 +31,17 @@ def node_score(g: Float, h: Float, l1: Float, l2: Float, lower: Float, upper: Fl
 
 
 @formula
+def ridge_split_score(gl: Float, hl: Float, gr: Float, h: Float, l2: Float, min_h: Float) -> Float:
+    """`split_score` without an L1 penalty, given both children's gradient sums."""
+    hr = h - hl
+    dl, dr = hl + l2, hr + l2
+    return where((hl >= min_h) & (hr >= min_h), (gl * gl * dr + gr * gr * dl) / (dl * dr), NO_SPLIT)
+
+
+@formula
 def split_score(gl: Float, hl: Float, g: Float, h: Float, l1: Float, l2: Float, min_h: Float) -> Float:
     """The children's scores, given the left child's sums and the node's. `min_h` is positive."""
-    hr = h - hl
-    tl, tr, dl, dr = _shrunk(gl, l1), _shrunk(g - gl, l1), hl + l2, hr + l2
-    return where((hl >= min_h) & (hr >= min_h), (tl * tl * dr + tr * tr * dl) / (dl * dr), NO_SPLIT)
+    return ridge_split_score(_shrunk(gl, l1), hl, _shrunk(g - gl, l1), h, l2, min_h)
 
 
 @formula

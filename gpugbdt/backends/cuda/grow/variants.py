@@ -36,7 +36,7 @@ SPARSE_HISTOGRAMS = KernelFile(_KERNELS / "sparse_histograms.cu", **_TYPES, **_P
 EXCHANGE = KernelFile(_KERNELS / "exchange.cu", **_TYPES)
 _SEARCH = (
     sampling.mix, sampling.node_takes, splits.least_hessian, splits.enough_rows, splits.split_score,
-    splits.bounded_split_score, splits.offers_cut, splits.beats,
+    splits.ridge_split_score, splits.bounded_split_score, splits.offers_cut, splits.beats,
 )  # fmt: skip
 NUMERIC_SPLITS = KernelFile(
     _KERNELS / "numeric_splits.cu", *_SEARCH, sampling.drawn_cut, splits.missing_goes_left, splits.cut_word,

@@ -75,12 +75,15 @@ struct Scorer {
     double score;
 #pragma unroll
     for (int c = GRADIENT; c < COUNT; c++) {
-      const double own = BOUNDED ? formulas::bounded_split_score(left.of[c], hl, totals[c], h, l1, l2, min_h,
-                                                                 lower, upper, direction)
-                                 : formulas::split_score(left.of[c], hl, totals[c], h, l1, l2, min_h);
+      const double gl = left.of[c];
+      double own;
+      if (BOUNDED) own = formulas::bounded_split_score(gl, hl, totals[c], h, l1, l2, min_h, lower, upper, direction);
+      else if (HAS_L1) own = formulas::split_score(gl, hl, totals[c], h, l1, l2, min_h);
+      else own = formulas::ridge_split_score(gl, hl, totals[c] - gl, h, l2, min_h);
       score = c == GRADIENT ? own : score + own;
     }
-    score = score == score ? score : infinity();  // NaN tops every score, as in argmax, and yields no gain
+    // NaN tops every score, as in argmax, and yields no gain.
+    score = is_equal(score, score) ? score : infinity();
     constexpr int LAST = SUMMED_CHANNELS - 1;
     return !COUNTED || formulas::enough_rows(left.of[LAST], totals[LAST], g.min_rows) ? score : -infinity();
   }
