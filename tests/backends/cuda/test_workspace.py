@@ -198,6 +198,17 @@ def test_gradients_are_computed_again_only_when_their_scale_changes(gpu, monkeyp
     assert set(attempts) >= {1, 2} and np.mean(attempts) < 1.3
 
 
+def test_small_tables_of_any_width_share_their_kernels(cupy, monkeypatch):
+    monkeypatch.setattr(layout, "_FEWEST_SPECIALISED_ROWS", 1000)
+    loaded = []
+    for n_columns in (3, 9, 17, 70):
+        X, y = make_table(100, n_columns)
+        models = (GBDTRegressor(device=d, n_estimators=2, max_depth=2) for d in ("cuda", "portable"))
+        assert_same_forest(*(model.fit(X, y) for model in models))
+        loaded.append(len(open_gpu(0)._loaded))
+    assert len(set(loaded)) == 1
+
+
 def test_numeric_parameters_compile_nothing(cupy):
     X, y = make_table(100, 3)
     GBDTRegressor(device="cuda", n_estimators=1, subsample=0.9, reg_alpha=0.1).fit(X, y)

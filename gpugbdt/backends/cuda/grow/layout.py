@@ -8,10 +8,13 @@ from ....collective.communicator import Communicator
 from ...growth import TreeParameters
 from ...tables import Bins, DenseBins
 from ..runtime.memory import is_paged
-from .records import SHARED_PER_PIECE, RecordShape
+from .records import GENERAL, SHARED_PER_PIECE, RecordShape
 
 TILE = 8  # as in growth.cuh
 ORDINARY_DEPTH = 12  # down to here, the host never asks how wide a level really is
+# With fewer rows, a block's loop has only a step or two. Such tables share one histogram kernel, since each
+# specialised one takes half a second to compile, and an automatic fit meets about ten.
+_FEWEST_SPECIALISED_ROWS = 1 << 15
 _CELL_BYTES = 16  # a pair of int64 sums
 _HISTOGRAM_BYTES = 256 << 20  # or three times the binned table, if that is more
 _BUSY_ROWS = 1 << 24  # more rows than this, over a batch's trees, would only cost memory
@@ -41,6 +44,7 @@ class Layout:
     ) -> None:
         """The shards come to the same tiles, batches and windows, so that their histograms add up."""
         self.params, self.total_rows, n_rows = params, comm.total(bins.n_rows), bins.n_rows
+        self.specialised = self.total_rows >= _FEWEST_SPECIALISED_ROWS
         self.dense, self.n_categorical = isinstance(bins, DenseBins), int(bins.edges.categorical.sum())
         self.n_pairs, self.padded_rows = (params.channels + 1) // 2, -(-n_rows // 32) * 32
         tree_bytes = n_rows * (8 * self.n_pairs + 8)
@@ -77,7 +81,10 @@ class Layout:
 
     def _choose_records(self, bins: Bins, free_bytes: float, shared_limit: int, comm: Communicator) -> None:
         n_features, per_tree = len(bins.edges.n_bins), self.params.features_per_tree
-        whole, sampled = (RecordShape.choose(n, shared_limit) for n in (n_features, per_tree))
+        whole, sampled = (
+            RecordShape.choose(n, shared_limit) if self.specialised else GENERAL
+            for n in (n_features, per_tree)
+        )
         row_bytes = whole.row_bytes(n_features)
         self.paged_records = self.dense and bins.n_rows * (row_bytes + _SCRATCH_ROW_BYTES) > 0.9 * free_bytes
         paged_columns = isinstance(bins, DenseBins) and is_paged(bins.columns)
@@ -91,7 +98,8 @@ class Layout:
     @property
     def spare_record_bytes(self) -> int:
         """The room for a tree's gradients in a 16-byte record. In longer ones, they gain nothing."""
-        return max(16 - self.n_columns, 0) if self.dense and self.trees == 1 and not self.paged_records else 0
+        has_room = self.dense and self.record.size == 16 and self.trees == 1 and not self.paged_records
+        return 16 - self.n_columns if has_room else 0
 
     def real_cells(self) -> np.ndarray:
         """The cells of a histogram that are not padding, ascending."""

@@ -45,6 +45,7 @@ class RecordShape(NamedTuple):
         return {"LANES": self.lanes, "FIRST": self.first, "SECOND": self.second}
 
 
+GENERAL = RecordShape(2, 16, 0)  # serves any number of columns, on any card
 SHAPES = [
     *(RecordShape(1, first, second) for first in (4, 8, 16) for second in (0, 1, 2, 4, 8) if second < first),
     *(RecordShape(2, 16, second) for second in (0, 1, 2, 4, 8, 16)),

@@ -13,7 +13,7 @@ from ...growth import TreeParameters
 from ..runtime.kernels import KernelFile, Kernels, compile_together
 from .layout import Layout
 from .pool import struct_types
-from .records import RecordShape
+from .records import GENERAL
 
 if TYPE_CHECKING:
     from ..runtime.device import CudaDevice
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _KERNELS = Path(__file__).with_name("kernels")
 LONG_FORMULA = 110  # steps. The gradients of a longer one get twice the registers
 _TYPES = struct_types(1)
-_RECORD = RecordShape(2, 16, 0).settings()
+_RECORD = GENERAL.settings()
 _PAIRS = {"UNIT_HESSIAN": False, "IN_RECORD": False}
 
 RING = KernelFile(_KERNELS / "ring.cu", **_TYPES)
@@ -68,7 +68,7 @@ class Variant:
         derivatives: Program,
         weighted: bool,
     ) -> None:
-        constant = derivatives.steps[derivatives.outputs[1]].op == "const"
+        constant = layout.specialised and derivatives.steps[derivatives.outputs[1]].op == "const"
         unit = constant and layout.dense and params.channels == 2 and not (weighted or params.bootstrap)
         stored_bytes = 4 if unit else 8 * layout.n_pairs
         in_record = layout.spare_record_bytes >= stored_bytes and layout.n_pairs == 1
