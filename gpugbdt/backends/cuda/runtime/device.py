@@ -17,10 +17,10 @@ import numpy as np
 from ...portable import PortableBackend
 from ...tables import Array
 from . import transfer
+from .current_stream import using
 from .kernels import KernelFile, Kernels
 from .memory import rmm_spare_bytes
 from .nccl import NCCLReducer
-from .streams import using
 
 _OUT_OF_MEMORY = 2  # the status code, in both the runtime and the driver
 _REGISTERS = 1 << 16  # of a multiprocessor, on every supported card

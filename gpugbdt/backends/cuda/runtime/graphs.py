@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from .streams import using
+from .current_stream import using
 
 _MAX_SEQUENCES = 256
 _CAPTURE_INVALIDATED = 901  # the status code, in both the runtime and the driver

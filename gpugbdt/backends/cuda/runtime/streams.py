@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...jobs import Job, T
+from .current_stream import using
 
 if TYPE_CHECKING:
     from .device import CudaDevice
@@ -17,23 +17,6 @@ _MOST_STREAMS = 8
 _BYTES_PER_JOB = 2 << 30  # that must be free
 # CuPy's pool keeps freed memory for the stream that allocated it, so a thread keeps its streams.
 _KEPT = threading.local()
-
-
-@contextlib.contextmanager
-def using(stream: Any) -> Iterator[None]:
-    """Keep `stream` current inside the block, and restore the caller's stream afterwards.
-
-    Leaving any `with stream` block, such as the one inside CuPy's `get` of a strided array, returns to the
-    enclosing block's stream and forgets one that `use` has set. So this both enters and restores.
-    """
-    import cupy
-
-    before = cupy.cuda.get_current_stream()
-    try:
-        with stream:
-            yield
-    finally:
-        before.use()
 
 
 def side_by_side(backend: CudaDevice, jobs: Sequence[Job[T]]) -> list[T]:
