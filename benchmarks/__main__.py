@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import functools
 import importlib
+import os
 import pkgutil
 import tempfile
 from pathlib import Path
@@ -85,6 +86,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="quality: sample larger tables down to so many")
     parser.add_argument("--threads", type=int, help="quality: for each library. With 1, times are CPU times")
     args = parser.parse_args()
+    os.environ["GPUGBDT_ALWAYS_COMPILE"] = "1"  # or, with an empty cache, a warm-up would run on NumPy
     if args.suite == "startup":
         startup.run(args.device or "cpu")
         return

@@ -11,6 +11,7 @@ from .estimators.intervals import GBDTIntervalRegressor
 from .estimators.io import from_lightgbm, from_sklearn, from_xgboost, load
 from .estimators.ranker import GBDTRanker
 from .estimators.regressor import GBDTRegressor
+from .estimators.summary import Summary
 from .estimators.survival import GBDTSurvival
 from .explain.explanation import Explanation
 
@@ -26,6 +27,7 @@ __all__ = [
     "GBDTSurvival",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "Summary",
     "__version__",
     "cross_validate",
     "from_lightgbm",

@@ -76,9 +76,9 @@ def _tasks(X: np.ndarray) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
     times = {"event": X[:, 3] > 0.3, "time": y}
     yield gpugbdt.GBDTSurvival(loss="cox"), times, {}
     for name in ERRORS:
-        yield gpugbdt.GBDTSurvival(loss="aft", distribution=name), times, {}
+        yield gpugbdt.GBDTSurvival(loss="aft").set_params(distribution=name), times, {}
     for name in FAMILIES if len(y) == _FEW_ROWS else ():  # their later stages always choose their rounds
-        yield gpugbdt.GBDTDistributionRegressor(distribution=name), np.ceil(y), {}
+        yield gpugbdt.GBDTDistributionRegressor().set_params(distribution=name), np.ceil(y), {}
 
 
 def _predict(model: Any, X: Any) -> None:

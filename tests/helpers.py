@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from gpugbdt.tuning import plan
+from gpugbdt.tuning.derived import residuals
+
 
 def make_table(n_rows=600, n_features=6, classes=0, missing=0.1, seed=0, dtype=np.float64):
     """Continuous, tied and missing values under a noisy non-linear target; `classes=0` is regression."""
@@ -49,3 +52,10 @@ class Tensor:
 
     def __dlpack_device__(self):
         return self._array.__dlpack_device__()
+
+
+def shorten_search(monkeypatch, steps, candidates=4):
+    """Makes the automatic fit brief enough for the emulator."""
+    effort = plan.EFFORTS["normal"]._replace(max_steps=steps, candidates=candidates)
+    monkeypatch.setitem(plan.EFFORTS, "normal", effort)
+    monkeypatch.setattr(residuals, "_PILOT_ROUNDS", 2)

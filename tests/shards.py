@@ -102,9 +102,9 @@ def _own_share(backend, data, owners):
         if whole.times:
             lower, upper = (backend.asarray(bound[rows]) for bound in whole.times[:2])
             own["times"] = whole.times._replace(lower=lower, upper=upper)
-        if (units := whole.units) and units.of_row is not None:
-            own["units"] = units._replace(
-                of_row=backend.asarray(units.of_row[rows]), folds=backend.asarray(units.folds[rows])
+        if (grouping := whole.grouping) and grouping.of_row is not None:
+            own["grouping"] = grouping._replace(
+                of_row=backend.asarray(grouping.of_row[rows]), folds=backend.asarray(grouping.folds[rows])
             )
         own["reread"] = lambda schema, whole=whole, own=placement: _own_rows(whole.reread(schema), own)
         sets.append(whole._replace(source=_own_rows(whole.source, placement), placement=placement, **own))

@@ -26,7 +26,13 @@ from tests import reference
 MEMBERS = {f"{n}.{k}": m for n, kind in reference.CLASSES.items() for k, m in reference.members(kind).items()}
 PUBLIC = reference.CLASSES | MEMBERS | reference.FUNCTIONS | reference.PLOTS | reference.FORMULAS
 CALLABLE = {name: value for name, value in PUBLIC.items() if callable(value)}
-INTERNAL = {"spread_factor_", "spread_forest_", "votes_"}  # named so that a model file holds them
+INTERNAL = {
+    "background_",
+    "validation_",
+    "spread_factor_",
+    "spread_forest_",
+    "votes_",
+}  # named so that a model file holds them
 
 
 def sections(owner):

@@ -70,6 +70,27 @@ def test_no_modules_above_the_backends_import_each_other():
     assert set(order.static_order()) == upper  # which raises if there is a cycle
 
 
+# The automatic fit, from the bottom up. Planning cannot reach the code that carries a plan out.
+TUNING = [
+    {"training_set", "candidates", "folds", "blending", "recipe"},
+    {"boosting", "holdout", "evidence"},
+    {"derived", "targets"},
+    {"plan"},
+    {"cross_validation"},
+    {"search"},
+    {"automatic"},
+    {"calibrated"},
+]
+
+
+def test_the_automatic_fit_decides_before_it_does():
+    layer = {name: number for number, names in enumerate(TUNING) for name in names}
+    part = {module: module.split(".")[2] for module in MODULES if module.startswith("gpugbdt.tuning.")}
+    pairs = {(part[a], part[b]) for a in part for b in imported_by(a) if b in part and part[a] != part[b]}
+    assert ("search", "plan") in pairs
+    assert [(a, b) for a, b in pairs if layer[a] <= layer[b]] == []
+
+
 def test_extras_are_imported_on_use():
     code = "import sys, gpugbdt; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT.parent, text=True).split()

@@ -14,7 +14,7 @@ from ..workloads import Shape, synthetic
 _ROWS, _FEATURES = (1000, 5000, 25_000, 100_000, 500_000), 20
 
 
-def _fit(rounds: int | str, on_cpu: bool, data: Data, device: str) -> Callable[[Any], Any]:
+def _fit(rounds: Any, on_cpu: bool, data: Data, device: str) -> Callable[[Any], Any]:
     model = GBDTClassifier(n_estimators=rounds, device="cpu" if on_cpu else device)
     return model.fit(data.X, data.y).predict_proba
 

@@ -39,7 +39,7 @@ def _public(name: str) -> Data:
     return Data("survival", X, y, X_test, y_test)
 
 
-def _gpugbdt(loss: str, data: Data, device: str) -> Callable[[Any], Any]:
+def _gpugbdt(loss: Any, data: Data, device: str) -> Callable[[Any], Any]:
     from gpugbdt import GBDTSurvival
 
     return GBDTSurvival(loss=loss, n_estimators=_ROUNDS, device=device).fit(data.X, data.y).predict

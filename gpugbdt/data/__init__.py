@@ -23,19 +23,19 @@ from .containers.inputs import open_table, opened_once
 from .containers.vectors import TIMES, UNITS, objects
 from .dataset import Dataset, Fold, RawData, prepare, unwrapped
 from .derived.describing import column_names, feature_names, only, pruned, with_operands
-from .derived.learning import Deriver
+from .derived.learning import add_derived, prediction_source
 from .derived.program import arithmetic_program, program
 from .derived.reading import DerivedSource, read_features, reading_of, with_codes
 from .encoding.continuation import recoded
 from .encoding.imported import read_imported
 from .encoding.levels import feature_table, levels_sent_left, plain_level
 from .encoding.matching import column_finder, find_columns, joined_name
-from .encoding.outcomes import FENCE, MAX_OUTPUTS, Aim
+from .encoding.outcomes import FENCE, MAX_OUTPUTS, Aim, fences
 from .encoding.ranks import column_directions, is_collection
 from .encoding.steps import feature_steps
 from .folds import SharedBins
-from .preparation import Prepared, Rows, with_units
-from .related.units import Units, looks_new
+from .preparation import Prepared, Rows, with_grouping
+from .related.grouping import Grouping, looks_new
 from .sources import ArraySource, ColumnSource, Source, blocks, dense, row_blocks
 from .targets.labels import read_queries
 from .targets.numbers import read_columns, read_numbers

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..backends.protocol import Backend
 from ..collective.reductions import total
 from ..docstrings import documented, documented_class
+from .containers.arrays import reachable
 from .containers.batches import Batches, Partitions, RawData, Stream, Whole
 from .containers.inputs import open_table
 from .containers.table import Table
@@ -43,7 +44,7 @@ class Dataset:
         groups: Any = None,
     ) -> None:
         self._given = RawData(X, y, sample_weight, offset, qid, groups)
-        self._make: Callable[[], Iterable[RawData]] | None = None
+        self._make: Callable[[Backend], Iterable[RawData]] | None = None
         self._binned: _Binned | None = None
 
     @classmethod
@@ -81,22 +82,28 @@ class Fold(Dataset):
         self.shared = shared
 
 
-def _batches(make_batches: Callable[[], Iterable[Any]], names: RawData) -> Iterator[RawData]:
+def _batches(
+    make_batches: Callable[[], Iterable[Any]], names: RawData, backend: Backend
+) -> Iterator[RawData]:
     named = {field: name for field, name in names._asdict().items() if name is not None}
     for batch in make_batches():
         if named:
-            if (table := open_table(batch, may_be_empty=True)).shape[0]:
+            if (table := open_table(reachable(backend, batch), may_be_empty=True)).shape[0]:
                 yield _split(table, named)
         elif isinstance(batch, tuple | list) and len(batch) in (2, 3):
-            yield RawData(*batch)
+            yield _reachable(backend, RawData(*batch))
         elif isinstance(batch, Mapping) and "X" in batch and set(batch) <= set(RawData._fields):
-            yield RawData(**{"y": None, **batch})
+            yield _reachable(backend, RawData(**{"y": None, **batch}))
         else:
             raise ValueError(
                 "A batch must be (X, y), (X, y, sample_weight), or a dict of X, y and any of sample_weight, "
                 f"offset, qid and groups; not this {type(batch).__name__}. If it is one table, name its "
                 "target column: from_batches(make_batches, y=...)."
             )
+
+
+def _reachable(backend: Backend, given: RawData) -> RawData:
+    return RawData(*(reachable(backend, data) for data in given))
 
 
 def _split(table: Table, named: dict[str, Any]) -> RawData:
@@ -123,12 +130,12 @@ def unwrapped(given: RawData) -> RawData:
     return given if given.X._make else given.X._given
 
 
-def batches_of(given: RawData) -> Batches:
+def batches_of(backend: Backend, given: RawData) -> Batches:
     given = unwrapped(given)
     if isinstance(given.X, Dataset):
         assert given.X._make
-        return Stream(given.X._make)
-    return given.X if isinstance(given.X, Batches) else Whole(given)
+        return Stream(functools.partial(given.X._make, backend))
+    return given.X if isinstance(given.X, Batches) else Whole(_reachable(backend, given))
 
 
 def prepare(backend: Backend, given: Sequence[RawData], **keywords: Any) -> Prepared:
@@ -138,7 +145,7 @@ def prepare(backend: Backend, given: Sequence[RawData], **keywords: Any) -> Prep
     if isinstance(train, Fold):
         options, train = options._replace(shared=train.shared), None
     if not isinstance(train, Dataset):
-        return read_sets(backend, list(map(batches_of, given)), options)
+        return read_sets(backend, [batches_of(backend, one) for one in given], options)
     key = backend.name, backend.xp.__name__, *map(_snapshot, options[:4])
     others = [one.X for one in given[1:]] if all(isinstance(one.X, Dataset) for one in given) else None
     last = train._binned
@@ -146,10 +153,10 @@ def prepare(backend: Backend, given: Sequence[RawData], **keywords: Any) -> Prep
         prepared = last.prepared._replace(options=options)
         if others is not None and others == last.others:
             return prepared
-        prepared = with_eval_sets(backend, prepared, list(map(batches_of, given[1:])), options)
+        prepared = with_eval_sets(backend, prepared, [batches_of(backend, one) for one in given[1:]], options)
     else:
         train._binned = last = None  # frees the old bins first
-        prepared = read_sets(backend, list(map(batches_of, given)), options)
+        prepared = read_sets(backend, [batches_of(backend, one) for one in given], options)
         if options.schema is not None:  # these bins follow another fit's schema
             return prepared
     train._binned = _Binned(key, others, prepared)

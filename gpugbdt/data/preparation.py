@@ -20,7 +20,7 @@ from .encoding.outcomes import Aim, Outcomes
 from .encoding.ranks import to_rank, with_ranks
 from .folds import SharedBins
 from .related.coded import CodedTable
-from .related.units import Units, find_units, read_groups
+from .related.grouping import Grouping, find_grouping, read_groups
 from .scanning import KeptRows, check_row_count, scan_batches
 from .schema import Schema
 from .sources import Source
@@ -37,7 +37,7 @@ class Rows(NamedTuple):
     offset: Array | None  # float64 (columns of the offset, rows)
     query: Array | None  # int64 (rows,): the rank of the row's qid among the shard's distinct ones
     placement: Placement | None = None  # from `place_rows`; None if the shards' rows follow by rank
-    units: Units | None = None  # None until `with_units` has looked for them
+    grouping: Grouping | None = None  # None until `with_grouping` has looked for related rows
     kept: Array | None = None  # their places among the shard's given rows; None if that is all
     reread: Callable[[Schema], Source] | None = None  # the same rows, by another schema of the same columns
     times: Times | None = None  # if y holds times to an event. The target is then their log-rank scores
@@ -67,6 +67,7 @@ class Prepared(NamedTuple):
         return (
             options.schema in (None, self.schema)
             and self.aim in (None, options.aim)
+            and options.ported == self.options.ported
             and options.aim.censored == (self.sets[0].times is not None)
             and ranked == to_rank(self.schema, options.monotone)
         )
@@ -87,6 +88,7 @@ class DataOptions(NamedTuple):
     aim: Aim = Aim()
     monotone: tuple[Any, str] = None, ""  # the constraints, and their parameter's name
     shared: SharedBins | None = None  # if the sets are a fold's. Class weights then stay out of its scores
+    ported: bool = False  # as in other libraries, weights keep their scale, and "balanced" counts rows
 
 
 def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) -> Prepared:
@@ -109,27 +111,27 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
     encoder = Encoder(train.rows, outcomes, columns, earlier, model)
 
     # Turn the columns into features, and those into bins.
-    def binned(units: Units | None) -> Prepared:
-        schema, source = encoder.encode(units and units.folds)
+    def binned(grouping: Grouping | None) -> Prepared:
+        schema, source = encoder.encode(grouping and grouping.folds)
         sets = [
-            train.as_rows(source, units, encoder.model),
+            train.as_rows(source, grouping, encoder.model),
             *(one.by_schema(schema, model) for one in others),
         ]
         bins = _bin_sets(backend, sets, schema, options)
         return Prepared(schema, classes, bins, sets, options, factors, options.aim if encoder.codes else None)
 
-    data = binned(train.units)
+    data = binned(train.grouping)
     if not encoder.codes:
         return data
 
     # Only the bins show which levels interact and which rows are related. If any do, the statistics change.
     table = CodedTable(backend, placement, data.schema, data.bins, encoder.codes)
     interacting = encoder.add_sets(table)
-    units = train.units or find_units(table, target, n_classes)
-    if not interacting and (train.units or units.folds is None):
-        return _knowing(data, units)
+    grouping = train.grouping or find_grouping(table, target, n_classes)
+    if not interacting and (train.grouping or grouping.folds is None):
+        return _with_known(data, grouping)
     del table, data  # frees the bins first
-    return binned(units)
+    return binned(grouping)
 
 
 def with_eval_sets(
@@ -152,18 +154,18 @@ def with_eval_sets(
     return data._replace(sets=sets, bins=_bin_sets(backend, sets, data.schema, options, data.bins))
 
 
-def with_units(backend: Backend, data: Prepared) -> Prepared:
+def with_grouping(backend: Backend, data: Prepared) -> Prepared:
     """For a fit that holds rows out: the same data, knowing which training rows are related."""
     rows = data.sets[0]
-    if rows.units is not None:
+    if rows.grouping is not None:
         return data
     assert rows.placement is not None
     table = CodedTable(backend, rows.placement, data.schema, data.bins, {})
-    return _knowing(data, find_units(table, rows.target, data.n_classes))
+    return _with_known(data, find_grouping(table, rows.target, data.n_classes))
 
 
-def _knowing(data: Prepared, units: Units) -> Prepared:
-    return data._replace(sets=[data.sets[0]._replace(units=units), *data.sets[1:]])
+def _with_known(data: Prepared, grouping: Grouping) -> Prepared:
+    return data._replace(sets=[data.sets[0]._replace(grouping=grouping), *data.sets[1:]])
 
 
 class _Set(NamedTuple):
@@ -171,28 +173,28 @@ class _Set(NamedTuple):
 
     rows: KeptRows
     targets: Targets
-    units: Units | None  # as the user gives them
+    grouping: Grouping | None  # as the user gives it
 
-    def as_rows(self, source: Source, units: Units | None, model: str | None) -> Rows:
+    def as_rows(self, source: Source, grouping: Grouping | None, model: str | None) -> Rows:
         target, weight, offset, query, kept, _, _, times = self.targets
         reread = functools.partial(row_features, self.rows, model=model)
-        return Rows(source, target, weight, offset, query, self.rows.placement, units, kept, reread, times)
+        return Rows(source, target, weight, offset, query, self.rows.placement, grouping, kept, reread, times)
 
     def by_schema(self, schema: Schema, model: str) -> Rows:
-        return self.as_rows(row_features(self.rows, schema, model), self.units, model)
+        return self.as_rows(row_features(self.rows, schema, model), self.grouping, model)
 
 
 def _read_set(backend: Backend, batches: Batches, options: DataOptions, train: Targets | None = None) -> _Set:
     scan = scan_batches(backend, batches, options.labels, options.aim.censored, training=not train)
     labelling = Labelling(options.classes, options.class_weight, scan.y_text) if options.labels else None
-    targets = read_targets(backend, scan.columns, labelling, train, options.aim.censored)
+    targets = read_targets(backend, scan.columns, labelling, train, options.aim.censored, options.ported)
     rows = KeptRows(backend, batches, scan, targets.kept)
     if targets.times:
         scores = log_rank_scores(backend, rows.placement, targets.times, targets.weight, targets.offset)
         targets = targets._replace(target=scores)
     if not train and "groups" in scan.columns:
         return _Set(rows, targets, read_groups(backend, scan.columns["groups"], targets.kept))
-    return _Set(rows, targets, None if targets.query is None else Units())  # queries stay whole anyway
+    return _Set(rows, targets, None if targets.query is None else Grouping())  # queries stay whole anyway
 
 
 def _bin_sets(

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -127,13 +128,10 @@ class Derived:
     def state(self) -> dict[str, Any]:
         return vars(self) | {"table": self.table and self.table.state()}
 
-    def has_operands(self, columns: Sequence[Column], earlier: Sequence[Derived]) -> bool:
-        """Whether they are of the right kinds: numbers (n) and categories (c), in capitals if derived."""
-        kinds = ["n" if c.levels is None else "c" for c in columns]
-        kinds += ["C" if derived.operation == "&" else "N" for derived in earlier]
-        own = "".join(kinds[n] if isinstance(n, int) and 0 <= n < len(kinds) else "?" for n in self.operands)
-        pattern = _OPERANDS.get(self.operation)
-        return bool(pattern and re.fullmatch(pattern, own)) and math.isfinite(self.scale)
+    def has_kinds(self, columns: Sequence[Column]) -> bool:
+        """Whether its operands among the input `columns` are categories just where it looks them up."""
+        inputs = (number for number in self.operands if number < len(columns))
+        return all((columns[number].levels is not None) == (number in self.categories) for number in inputs)
 
     def has_table(self) -> bool:
         """Whether it has a sound one, if it needs any."""
@@ -145,7 +143,27 @@ class Derived:
         return bool(table.is_valid() and ordered and sized)
 
 
-_OPERANDS = dict.fromkeys("+*/", "[nN][nN]") | {"centred": "nc", "&": "ccc?"}
+# An operand is an input column (i), a derived number (n) or a derived combination of categories (c).
+_OPERANDS = dict.fromkeys("+*/", "[in][in]") | {"centred": "ii", "&": "iii?"}
+_MOST_TERMS = 16  # input columns in one derived column's name, which each level of nesting can double
+
+
+def derived_fault(n_inputs: int, derived: Sequence[Derived]) -> str:
+    """What is wrong with these columns from a recipe or a file, or else nothing."""
+    kinds, terms = ["i"] * n_inputs, [1] * n_inputs
+    for one in derived:
+        if one.operation not in _OPERANDS or not math.isfinite(one.scale):
+            return f"a derived column has the operation {one.operation!r} and the scale {one.scale!r}"
+        own = "".join(
+            kinds[n] if isinstance(n, Integral) and 0 <= n < len(kinds) else "?" for n in one.operands
+        )
+        if not re.fullmatch(_OPERANDS[one.operation], own):
+            return f"a derived column has the operands {one.operands!r}"
+        kinds.append("c" if one.operation == "&" else "n")
+        terms.append(sum(terms[n] for n in one.operands))
+        if terms[-1] > _MOST_TERMS:
+            return f"a derived column is nested to over {_MOST_TERMS} terms"
+    return ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +240,8 @@ class Schema:
         for name, column in zip(schema.names, schema.columns, strict=True):
             if column is not plain and not column.is_valid():
                 raise ValueError(f"The model is not valid: the parts of its column {name!r} do not agree.")
-        for count, derived in enumerate(schema.derived):
-            if not (derived.has_operands(schema.columns, schema.derived[:count]) and derived.has_table()):
-                raise ValueError("The model is not valid: the parts of a derived column do not agree.")
+        if fault := derived_fault(len(schema.columns), schema.derived):
+            raise ValueError(f"The model is not valid: {fault}.")
+        if not all(derived.has_kinds(schema.columns) and derived.has_table() for derived in schema.derived):
+            raise ValueError("The model is not valid: the parts of a derived column do not agree.")
         return schema

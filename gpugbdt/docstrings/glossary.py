@@ -43,8 +43,8 @@ random_state : int or NumPy generator
 n_jobs : int
     CPU threads. `None` and -1 mean all cores, and -2 all but one. The model does not depend on it.
 verbose : bool or int
-    True or a positive number shows a progress bar; False, 0 and -1 are silent. `None` shows one on long
-    fits in a terminal or notebook.
+    True shows a progress bar, and `None` shows one on long fits in a terminal or notebook. With an
+    `eval_set`, an integer prints the metrics every so many rounds. False, 0 and -1 are silent.
 n_features_in_ : int
     The number of input columns.
 feature_names_in_ : array of str
@@ -72,6 +72,8 @@ n_estimators : int or "auto"
 effort : {"fast", "normal", "best"}
     How far the automatic fit searches: see [effort](defaults.md#effort).
     An integer `n_estimators` leaves nothing to search.
+derive_columns : bool
+    Whether the automatic fit may add [derived columns](defaults.md#derived-columns), such as ratios.
 learning_rate : float or "auto"
     Multiplies each leaf's step. With an integer `n_estimators`, `"auto"` is 0.1.
 step : {"newton", "leaf", "tree"}
@@ -152,7 +154,22 @@ settings_ : list of dicts
 derived_columns_ : list of str
     The names of the [derived columns](defaults.md#derived-columns) that the model computes.
 recipe_ : dict
-    The settings, the derived columns and the blend, as plain values.
+    The settings, the derived columns and the blend, as plain values. `None` after a warm start that changed
+    the settings.
+""",
+    "Summary": """
+title : str
+    The estimator, its size and its held-out score.
+held_out : str
+    Which rows were held out, and why.
+columns : list of dicts
+    Each input column's kind, and why it has it.
+candidates : list of dicts
+    Each candidate's best round under validation, its held-out score there, and its weight in the blend.
+blend : list of dicts
+    The members of the final model, as in `settings_`.
+derived_columns : list of str
+    The derived columns that the model uses.
 """,
     "GBDTRegressor": """
 loss : str or custom loss

@@ -32,6 +32,7 @@ from ..data import (
     read_numbers,
     row_blocks,
 )
+from ..data.containers.arrays import beside
 from ..data.schema import Schema
 from ..distributed import by_partition
 from ..docstrings import documented
@@ -155,7 +156,7 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
                 _beside(X, backend, compute(backend, source.read(backend, rows, slice(None)), rows))
                 for rows in row_blocks(backend, source, results)
             ]
-            return parts[0] if len(parts) == 1 else np.concatenate(parts)  # CuPy's, for its arrays
+            return parts[0] if len(parts) == 1 else _joined(parts)
 
     def _start_scores(self, backend: Backend, rows: slice, offset: Array | None) -> Array:
         score = start_scores(backend, self._scored_forest.base, rows.stop - rows.start)
@@ -239,7 +240,7 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
                     backend.add_scores(stage, source.read(backend, rows, slice(None)), score)
                     scores[place] = _beside(X, backend, score)
                     parts.append(_beside(X, backend, finish(backend, output, score)))
-                result = np.concatenate(parts)
+                result = _joined(parts)
             yield result
 
 
@@ -250,6 +251,11 @@ def raw_scores(model: ForestEstimator) -> Output:
 def linked_scores(model: ForestEstimator) -> Output:
     """A list of quantiles gives a column for each, even if it has only one."""
     return Output(model.forest_.link, flat=model.forest_.link is not Link.SORTED)
+
+
+def _joined(parts: list[Any]) -> Any:
+    with beside(parts[0]):
+        return np.concatenate(parts)  # CuPy's, for its arrays
 
 
 def _beside(X: Any, backend: Backend, result: Array) -> Any:

@@ -10,6 +10,7 @@ from ..docstrings import documented, documented_class
 from .base import raw_scores
 from .boosted import BoostedTrees
 from .mixins import ClassifierMixin
+from .parameters import MulticlassHessian, MultiStrategy
 
 
 @documented_class
@@ -18,8 +19,8 @@ class GBDTClassifier(ClassifierMixin, BoostedTrees):
     """Gradient-boosted trees for two classes, many classes, or multilabel targets."""
 
     loss: Any = "log_loss"
-    multi_strategy: str = "one_output_per_tree"
-    multiclass_hessian: str = "bound"
+    multi_strategy: MultiStrategy = "one_output_per_tree"
+    multiclass_hessian: MulticlassHessian = "bound"
     class_weight: Any = None
     _task = "classification"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -26,15 +26,16 @@ from ..data import (
     read_columns,
     read_numbers,
     unwrapped,
-    with_units,
+    with_grouping,
 )
 from ..data.containers.arrays import reachable
 from ..data.folds import table_rows
 from ..data.targets.weights import read_weights
 from ..docstrings import documented, documented_class
-from ..tuning.folds import Split, dealt_splits
-from ..tuning.learning_curves import Curves, boost_side_by_side, replayed_curves
-from ..tuning.problem import Problem
+from ..training.config import Split
+from ..tuning.cross_validation import Curves, boost_together, replayed_curves
+from ..tuning.folds import assigned_splits
+from ..tuning.training_set import TrainingSet
 from .base import ForestEstimator
 from .boosted import joined_callbacks
 from .fitting import prepared
@@ -74,11 +75,13 @@ def cross_validate(
             "from_sklearn translate other libraries' estimators and parameters."
         )
     check_cv(cv)
+    if isinstance(own := getattr(model, "cv", None), Iterator):  # which could not be cloned
+        model = copy.copy(model).set_params(cv=list(own))
     given = unwrapped(RawData(X, y, sample_weight, offset, qid, groups))
     if (gpu := gpu_of(given.X)) is not None:  # so that the folds share any copy
         given = given._replace(X=reachable(choose_backend(model.device, model.n_jobs, gpu), given.X))
     table = _Table(given)
-    splits = table.dealt(model, int(cv or 5)) if isinstance(cv, Integral | None) else table.split_by(cv)
+    splits = table.split_in(model, int(cv or 5)) if isinstance(cv, Integral | None) else table.split_by(cv)
     models = [clone(model) for _ in splits]
     if model._predicts_spread or not has_fit_parameter(model, "eval_set"):  # no one forest has its metric
         metric, curves = "score", []
@@ -87,7 +90,7 @@ def cross_validate(
             for one, (train, held) in zip(models, splits, strict=True)
         ]
     else:
-        curves = (_grow_side_by_side if models[0]._grows_plainly else _fit_each)(table, models, splits)
+        curves = (_grow_together if models[0]._grows_plainly else _fit_each)(table, models, splits)
         metric = [*curves[0]][-1]
         scores = [own[metric][one.n_estimators_ - 1] for own, one in zip(curves, models, strict=True)]
     predictions = _out_of_fold(table, models, splits)
@@ -118,12 +121,14 @@ class _Table:
             raise ValueError("A split of cv has no rows of positive weight to train on, or none to hold out.")
         return splits
 
-    def dealt(self, model: Any, parts: int) -> list[Split]:
-        """As the automatic fit deals its own. Rows of no weight are dealt too, since they are predicted."""
+    def split_in(self, model: Any, n_splits: int) -> list[Split]:
+        """As the automatic fit assigns its folds. Rows of no weight get one too, since they are predicted."""
         model, rows = clone(model), Fold(self.given._replace(sample_weight=None), self.shared)
         model.class_weight = None
         with prepared(model, [RawData(rows, None)], model._loss_config()) as (backend, data):
-            splits = dealt_splits(backend, with_units(backend, data), parts, seed_of(model.random_state))
+            splits = assigned_splits(
+                backend, with_grouping(backend, data), n_splits, seed_of(model.random_state)
+            )
         return self.split_by(splits)
 
     def weights(self, rows: np.ndarray) -> np.ndarray:
@@ -141,11 +146,11 @@ class _Table:
     def score(self, model: Any, rows: np.ndarray) -> float:
         return model.score(self.given.X, self.given.y, self.weights(rows), offset=self.given.offset)
 
-    def problem(self, model: Any, split: Split) -> Problem:
+    def training_set(self, model: Any, split: Split) -> TrainingSet:
         """With the held-out rows as its evaluation set."""
         config = model._config(False)
         with prepared(model, list(map(self.fold, split)), config.loss) as (backend, data):
-            return model._problem(config, backend, data)
+            return model._training_set(config, backend, data)
 
     def predict(self, model: Any, rows: np.ndarray) -> np.ndarray:
         method = model.predict_proba if is_classifier(model) else model.predict
@@ -156,20 +161,13 @@ class _Table:
         return off_gpu(result)
 
 
-def _grow_side_by_side(table: _Table, models: Sequence[Any], splits: Sequence[Split]) -> list[Curves]:
-    problems = [table.problem(model, split) for model, split in zip(models, splits, strict=True)]
-    call_back = joined_callbacks(models[0].callbacks)
-
-    def watcher(number: int, history: Any, so_far: Any) -> bool:
-        assert call_back
-        return call_back(number, history, lambda: copy.copy(models[0])._finish(problems[0], so_far()))
-
-    with problems[0].backend.session():
-        outcomes = boost_side_by_side(problems, watcher if call_back else None)
-    return [
-        m._finish(p, o).evals_result_["validation_0"]
-        for m, p, o in zip(models, problems, outcomes, strict=True)
-    ]
+def _grow_together(table: _Table, models: Sequence[Any], splits: Sequence[Split]) -> list[Curves]:
+    sets = [table.training_set(model, split) for model, split in zip(models, splits, strict=True)]
+    callback = models[0]._round_callback(joined_callbacks(models[0].callbacks), sets[0])
+    with sets[0].backend.session():
+        fits = boost_together(sets, callback)
+    each = zip(models, sets, fits, strict=True)
+    return [model._finish(ts, fit).evals_result_["validation_0"] for model, ts, fit in each]
 
 
 def _fit_each(table: _Table, models: Sequence[Any], splits: Sequence[Split]) -> list[Curves]:
@@ -177,16 +175,16 @@ def _fit_each(table: _Table, models: Sequence[Any], splits: Sequence[Split]) -> 
     curves = []
     if models[0].early_stopping_rounds and not is_auto(models[0].n_estimators):
         trials = list(map(clone, models))
-        _grow_side_by_side(table, trials, splits)
+        _grow_together(table, trials, splits)
         for model in models:
             model.set_params(n_estimators=trials[0].n_estimators_, early_stopping_rounds=None)
     for model, split in zip(models, splits, strict=True):
-        problem = table.problem(model, split)  # first, so that a metric's faults show at once
-        backend, kept = problem.backend, problem.data.sets[1].kept
+        ts = table.training_set(model, split)  # first, so that a metric's faults show at once
+        backend, kept = ts.backend, ts.data.sets[1].kept
         table.fit(model, split[0])
         with backend.session():
             _, source = model._open(table_rows(table.shared.table, backend.to_host(kept)))
-            curves.append(replayed_curves(problem, model.forest_, source))
+            curves.append(replayed_curves(ts, model.forest_, source))
     return curves
 
 

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -23,9 +23,10 @@ from ..formulas.maths import exp
 from ..losses.names import LossConfig
 from ..model.forest import Forest
 from ..training.config import BoostingConfig
+from ..tuning.boosting import Fit
 from ..tuning.calibrated.distributions import train_distribution
 from ..tuning.calibrated.families import FAMILIES, Family
-from ..tuning.problem import Outcome, Problem
+from ..tuning.training_set import TrainingSet
 from .base import linked_scores
 from .boosted import BoostedTrees, check_whole_fit
 from .mixins import RegressorMixin
@@ -44,7 +45,7 @@ _FORESTS = {"centre": "forest_", "spread": "spread_forest_", "tail": "tail_fores
 class GBDTDistributionRegressor(RegressorMixin, BoostedTrees):
     """Gradient-boosted trees for a target's whole distribution. See docs/survival-and-distributions.md."""
 
-    distribution: str = "normal"
+    distribution: Literal["normal", "student_t", "lognormal", "gamma", "negative_binomial"] = "normal"
     _always_validates = _predicts_spread = True
 
     def __sklearn_tags__(self) -> Tags:
@@ -64,10 +65,10 @@ class GBDTDistributionRegressor(RegressorMixin, BoostedTrees):
             )
         return replace(super()._config(continuing), loss=LossConfig(loss=FAMILIES[self.distribution].loss))
 
-    def _train(self, problem: Problem) -> tuple[Outcome, dict[str, Any]]:
-        centre, others = train_distribution(problem, FAMILIES[self.distribution])
+    def _train(self, ts: TrainingSet, *unused: Any) -> tuple[TrainingSet, Fit, dict[str, Any]]:
+        ts, centre, others = train_distribution(ts, FAMILIES[self.distribution])
         forests = dict(zip(("spread_forest_", "tail_forest_"), others, strict=False))
-        return centre, {"distribution_": self.distribution, **forests}
+        return ts, centre, {"distribution_": self.distribution, **forests}
 
     @property
     def _family(self) -> Family:

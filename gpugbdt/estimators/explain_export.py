@@ -13,6 +13,7 @@ from ..explain.background import estimate_background
 from ..explain.explanation import Explanation
 from ..extras import require
 from ..model.forest import Forest
+from .summary import Summary, summarise
 
 if TYPE_CHECKING:
     import onnx
@@ -71,6 +72,12 @@ class ExplainExportMixin:
         return explain(
             backend, self.forest_, self.schema_, self._background(), X, source, bool(interactions), names
         )
+
+    @documented("Summary", "It prints as text in a terminal, and as tables in a notebook.")
+    def summary(self) -> Summary:
+        """Show how each column was read, how rows were held out, what was tried and what was chosen."""
+        self._check_fitted()
+        return summarise(self)
 
     @documented("pandas.DataFrame", "A row for each node.")
     def trees_to_frame(self, trees: int | Iterable[int] | None = None) -> pandas.DataFrame:

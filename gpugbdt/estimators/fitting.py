@@ -58,6 +58,7 @@ def prepared(
             classes=getattr(model, "_classes", None) if resuming else None,
             monotone=(getattr(model, monotone), monotone),
             model_name=type(model).__name__,
+            ported=bool(getattr(model, "conventions", None)),
             aim=Aim(
                 example.link, example.variance_power, example.levels, model._predicts_spread, example.censored
             ),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..backends.links import Output
 from ..backends.protocol import Backend
@@ -14,8 +14,9 @@ from ..distributed import by_partition
 from ..docstrings import documented, documented_class
 from ..losses.links import Link
 from ..losses.names import REGRESSION_LOSSES, check_name
+from ..tuning.boosting import Fit
 from ..tuning.calibrated.intervals import train_intervals
-from ..tuning.problem import Outcome, Problem
+from ..tuning.training_set import TrainingSet
 from .base import linked_scores
 from .boosted import BoostedTrees, check_whole_fit
 from .mixins import RegressorMixin
@@ -32,7 +33,7 @@ class GBDTIntervalRegressor(RegressorMixin, BoostedTrees):
     """Gradient-boosted trees for one numeric target, with prediction intervals. See docs/intervals.md."""
 
     coverage: float = 0.9
-    loss: str = "squared_error"
+    loss: Literal["squared_error", "absolute_error", "huber", "poisson", "gamma", "tweedie"] = "squared_error"
     huber_delta: float | None = None
     tweedie_power: float = 1.5
     _takes_offset, _always_validates = False, True
@@ -44,9 +45,9 @@ class GBDTIntervalRegressor(RegressorMixin, BoostedTrees):
         check_name("loss", self.loss, [n for n in REGRESSION_LOSSES if n != "quantile"], "GBDTRegressor's")
         return self._fit([RawData(X, y, sample_weight, groups=groups)])
 
-    def _train(self, problem: Problem) -> tuple[Outcome, dict[str, Any]]:
-        centre, forest, factor = train_intervals(problem, self.coverage)
-        return centre, {"spread_forest_": forest, "spread_factor_": factor}
+    def _train(self, ts: TrainingSet, *unused: Any) -> tuple[TrainingSet, Fit, dict[str, Any]]:
+        ts, centre, forest, factor = train_intervals(ts, self.coverage)
+        return ts, centre, {"spread_forest_": forest, "spread_factor_": factor}
 
     @documented("array of shape (rows,)", "The centre of each interval.")
     @by_partition

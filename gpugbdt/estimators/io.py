@@ -17,6 +17,7 @@ from ..interop.settings.translation import Ported, holds_only_settings
 from ..losses.names import CUSTOM
 from ..model import file
 from ..model.forest import Forest
+from ..tuning.recipe import read_members
 
 if TYPE_CHECKING:
     from ..interop.imported import Imported
@@ -84,6 +85,12 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
     if "background_" in fitted:
         check_background(fitted["background_"], schema)
     model._set_fitted(**fitted | forests | {"schema_": schema})
+    try:
+        if fitted.get("recipe_") is not None:
+            read_members(fitted["recipe_"])
+        repr(model.summary())
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"The model is not valid: its record of the fit is damaged: {error!r}.") from error
     return model
 
 

@@ -34,7 +34,7 @@ def out_of_bag_attributes(
         )
     score = _score(y[scored], _shaped(means[scored], n_classes), n_classes > 0, scoring)
     if rows.kept is not None:  # all trees have left the others out
-        sources = (read_features(batch.X, data.schema, "the forest") for batch in batches_of(given))
+        sources = (read_features(batch.X, data.schema, "the forest") for batch in batches_of(backend, given))
         parts = (backend.predict(forest, b, _SCORES) for one in sources for _, b in blocks(backend, one))
         every = np.concatenate(list(map(backend.to_host, parts)))
         every[backend.to_host(rows.kept)] = means

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -62,12 +62,19 @@ RANGES = {
     "min_weight_fraction_leaf": Range(Real, 0, 0.5),
     "min_impurity_decrease": Range(Real, 0),
 }
+Auto = Literal["auto"]
+Step = Literal["newton", "leaf", "tree"]
+Effort = Literal["fast", "normal", "best"]
+Splitter = Literal["best", "random"]
+MultiStrategy = Literal["one_output_per_tree", "vector_leaf"]
+MulticlassHessian = Literal["bound", "friedman", "diagonal"]
 CHOICES = {
-    "step": ("newton", "leaf", "tree"),
-    "effort": ("fast", "normal", "best"),
-    "splitter": ("best", "random"),
-    "multi_strategy": ("one_output_per_tree", "vector_leaf"),
-    "multiclass_hessian": ("bound", "friedman", "diagonal"),
+    "step": get_args(Step),
+    "effort": get_args(Effort),
+    "splitter": get_args(Splitter),
+    "multi_strategy": get_args(MultiStrategy),
+    "multiclass_hessian": get_args(MulticlassHessian),
+    "derive_columns": (False, True),
     "warm_start": (False, True),
     "bootstrap": (False, True),
 }

@@ -12,6 +12,7 @@ from ..losses.links import Link
 from .base import linked_scores, raw_scores
 from .boosted import BoostedTrees
 from .mixins import RegressorMixin, dense_target
+from .parameters import MultiStrategy
 
 
 @documented_class
@@ -23,7 +24,7 @@ class GBDTRegressor(RegressorMixin, BoostedTrees):
     quantile: Any = 0.5
     huber_delta: float | None = None
     tweedie_power: float = 1.5
-    multi_strategy: str = "one_output_per_tree"
+    multi_strategy: MultiStrategy = "one_output_per_tree"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing
 
 from ..data import Batches, Dataset, RawData, is_dask, off_gpu, open_table, unwrapped
 from ..losses.names import CUSTOM
-from ..tuning.folds import Split
+from ..training.config import Split
 from .parameters import Range
 
 _FOLDS = Range(Integral, 2, 100, optional=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..backends.devices import choose_backend
 from ..backends.protocol import Backend
@@ -18,10 +18,12 @@ from ..losses.errors import ERRORS
 from ..losses.names import LossConfig
 from ..losses.survival import AFT, Cox
 from ..model.curves import Curves
+from ..model.forest import Forest
 from ..training.config import BoostingConfig
 from ..training.metrics.concordance import Concordance
+from ..tuning.boosting import Fit, RoundCallback
 from ..tuning.calibrated.survival import pilot_scale, train_survival
-from ..tuning.problem import Outcome, Problem
+from ..tuning.training_set import TrainingSet, grouped
 from .base import raw_scores
 from .boosted import BoostedTrees
 from .parameters import Range
@@ -38,8 +40,8 @@ _SCALE = Range(Real, 0, above_low=True, optional=True)
 class GBDTSurvival(BoostedTrees):
     """Gradient-boosted trees for censored times to an event. See docs/survival-and-distributions.md."""
 
-    loss: str = "cox"
-    distribution: str = "normal"
+    loss: Literal["cox", "aft"] = "cox"
+    distribution: Literal["normal", "logistic", "extreme"] = "normal"
     scale: float | None = None
 
     @property
@@ -58,18 +60,22 @@ class GBDTSurvival(BoostedTrees):
         loss = Cox() if self.loss == "cox" else AFT(ERRORS[self.distribution], float(self.scale or 1.0))
         return replace(super()._config(continuing), loss=LossConfig(loss=loss))
 
-    def _problem(self, config: BoostingConfig, backend: Backend, data: Prepared, *more: Any) -> Problem:
+    def _training_set(
+        self, config: BoostingConfig, backend: Backend, data: Prepared, earlier: Forest | None = None
+    ) -> TrainingSet:
         if self.loss == "aft" and self.scale is None:
-            pilot = super()._problem(replace(config, eval_metric=None, derived=()), backend, data)
-            loss = AFT(ERRORS[self.distribution], pilot_scale(pilot.with_units()))
+            pilot = grouped(super()._training_set(replace(config, eval_metric=None), backend, data))
+            loss = AFT(ERRORS[self.distribution], pilot_scale(pilot))
             config, data = replace(config, loss=LossConfig(loss=loss)), pilot.data
-        return super()._problem(config, backend, data, *more)
+        return super()._training_set(config, backend, data, earlier)
 
-    def _train(self, problem: Problem) -> tuple[Outcome, dict[str, Any]]:
-        outcome, curves, scale = train_survival(problem, self.scale is None)
-        times = problem.data.sets[0].times
+    def _train(
+        self, ts: TrainingSet, earlier: Fit | None, callback: RoundCallback | None
+    ) -> tuple[TrainingSet, Fit, dict[str, Any]]:
+        ts, fit, curves, scale = train_survival(ts, self.scale is None, earlier, callback)
+        times = ts.data.sets[0].times
         unit = "days" if times and times.in_days else None
-        return outcome, {"baseline_": curves._asdict(), "scale_": scale, "time_unit_": unit}
+        return ts, fit, {"baseline_": curves._asdict(), "scale_": scale, "time_unit_": unit}
 
     @property
     def _curves(self) -> Curves:

@@ -1,6 +1,6 @@
 """Plots of fitted models. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from .distributions import calibration
+from .calibration_curves import calibration
 from .explanations import shap_summary, shap_waterfall
 from .models import importance, learning_curves
 from .survival import survival_curves

@@ -16,12 +16,19 @@ if TYPE_CHECKING:
 
 @draws
 def learning_curves(model: ForestEstimator, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
-    """One metric after each round on each evaluation set, and the best round."""
+    """One metric after each round on each evaluation set, or else for each candidate of the search."""
     model._check_fitted()
-    history = getattr(model, "evals_result_", {})
+    history, best = dict(getattr(model, "evals_result_", {})), {}
+    searches = [] if history else getattr(model, "validation_", [])
+    for target, search in enumerate(searches):
+        for one in search["candidates"]:
+            name = one["candidate"] + f", target {target}" * (len(searches) > 1)
+            history[name], best[name] = {search["metric"]: one["curve"]}, one["rounds"] - 1
     metrics = list(dict.fromkeys(name for curves in history.values() for name in curves))
     if not metrics:
-        raise ValueError("The model has no learning curves. Pass eval_set to fit.")
+        raise ValueError(
+            "The model has no learning curves. Pass eval_set to fit, or leave n_estimators='auto'."
+        )
     metric = metrics[0] if metric is None else metric
     if metric not in metrics:
         raise ValueError(f"metric must be one of {metrics}, not {metric!r}.")
@@ -29,7 +36,10 @@ def learning_curves(model: ForestEstimator, *, metric: str | None = None, ax: Ax
     curves = {shown(name): curves[metric] for name, curves in history.items() if metric in curves}
     lines = [ax.plot(values, marker="o" if len(values) == 1 else None)[0] for values in curves.values()]
     labels = list(curves)
-    if model.best_iteration_ < max(map(len, curves.values())) - 1:
+    if best:  # each candidate has its own best round
+        for line, best_round in zip(lines, best.values(), strict=True):
+            line.set(marker="o", markevery=[best_round])
+    elif model.best_iteration_ < max(map(len, curves.values())) - 1:
         lines.append(ax.axvline(model.best_iteration_, color=NEUTRAL, linestyle=":"))
         labels.append(f"best round: {model.best_iteration_}")
     for text in ax.legend(lines, labels, frameon=False).get_texts():

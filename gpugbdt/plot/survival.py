@@ -33,7 +33,7 @@ def survival_curves(
         times = np.union1d(np.linspace(0, curves.times[-2], _POINTS), curves.times[1:-1])
     else:
         times = np.sort(read_moments(times, model.time_unit_ is not None))
-    names, group = _groups(risk, by)
+    names, group = _groups(risk, off_gpu(by))
     seen = None if y is None else read_times(host, y, None, len(risk))[0]
     if seen and seen.in_interval.any():
         raise ValueError("Kaplan and Meier's estimate needs exact or right-censored times. Leave y out.")

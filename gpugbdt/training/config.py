@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,28 +26,37 @@ _LEAF_ROWS = 4.0
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """Values for the `AUTOMATIC` parameters. The defaults are those that go with an integer n_estimators."""
+class Hyperparameters:
+    """What the automatic fit may choose for one model. The defaults go with an integer n_estimators."""
 
     learning_rate: float = 0.1
     max_depth: int | None = 6
     splitter: str = "best"
     subsample: float = 1.0
     colsample_bynode: float = 1.0
-    reg_lambda_factor: float = 1.0  # these two multiply defaults that depend on the loss
+    derived: tuple[int, ...] = ()  # the derived columns that its trees may use, as indices into the schema's
+    # The default penalties depend on the loss and the rows. A candidate scales them, and a recipe fixes them.
+    reg_lambda_factor: float = 1.0
     min_child_weight_factor: float = 1.0
-    robust_rows: float = 0.0  # the least default size of a leaf under a robust loss
-    style: int = 0  # how derived columns are to be chosen for it, as an entry of `STYLES`; 0 for none
-    derived: tuple[int, ...] = ()  # once they are, their places among the schema's
-    # The rest are set only by a recipe, which leaves nothing to choose.
-    rounds: int = 0
-    weight: float = 0.0  # in the blend
+    robust_rows: float = 0.0  # the default smallest leaf under a robust loss
     reg_lambda: float | None = None
     min_child_weight: float | None = None
     min_samples_leaf: int = 1
-    target: int | None = None  # if each target has its own blend
-    clipped: bool = False  # whether it is trained on the `winsorised` target,
-    scaled: bool = False  # or on targets in `LikeUnits`
+
+
+class Member(NamedTuple):
+    """One model of a fitted blend: all that is needed to train it again."""
+
+    params: Hyperparameters
+    rounds: int
+    weight: float = 1.0
+    target: int | None = None  # the column of y, if each has its own blend
+    clipped: bool = False  # whether it trains on a target whose outliers are clipped
+    scaled: bool = False  # whether it trains on targets that are scaled to equal spread
+    balanced: bool = False  # whether the blend is shifted so that it predicts the training total
+
+
+Split = tuple[np.ndarray, np.ndarray]  # the rows that train, and those that are held out
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +64,7 @@ class BoostingConfig:
     """A field that is named like an estimator's parameter holds its value."""
 
     loss: LossConfig
-    chosen: Mapping[str, Any]  # those of the `AUTOMATIC` parameters that are set
+    chosen: Mapping[str, Any]  # the `Hyperparameters` that the user or a warm start has fixed
     rounds: int | None  # None if validation chooses them
     patience: int | None  # `early_stopping_rounds`
     folds: int | None  # how many to hold out, if `cv` is a number
@@ -75,12 +84,13 @@ class BoostingConfig:
     verbose: bool | None
     multi_strategy: str = "one_output_per_tree"
     effort: str = "normal"
-    derived: tuple[int, ...] = ()  # the derived columns of a fit that is continued
-    recipe: tuple[Candidate, ...] = ()
+    derive_columns: bool = True
+    splits: tuple[Split, ...] = ()  # if `cv` is a splitter or a list
+    recipe: tuple[Member, ...] = ()
     multiclass_hessian: str = "bound"
     conventions: Conventions = field(default_factory=Conventions)
 
-    def resolve(self, proposal: Candidate = Candidate()) -> Candidate:
+    def resolve(self, proposal: Hyperparameters = Hyperparameters()) -> Hyperparameters:
         """`proposal`, except where a value is set."""
         if self.max_leaves:
             proposal = replace(proposal, max_depth=None)
@@ -90,9 +100,9 @@ class BoostingConfig:
         """How many values a leaf has."""
         return n_scores if self.multi_strategy == "vector_leaf" else 1
 
-    def features(self, candidate: Candidate, schema: Schema) -> np.ndarray:
-        """Those that the candidate's trees may split on."""
-        first, places = len(schema.columns), candidate.derived or self.derived
+    def features(self, hyper: Hyperparameters, schema: Schema) -> np.ndarray:
+        """The features that its trees may split on."""
+        first, places = len(schema.columns), hyper.derived
         if not places:
             return np.flatnonzero(schema.column_of_feature < first)
         # A continued or repeated fit may have constraints that the earlier one had not.
@@ -110,9 +120,9 @@ class BoostingConfig:
         return replace(params, **dict(zip(names, changed, strict=True)))
 
     def tree_parameters(
-        self, candidate: Candidate, schema: Schema, objective: Objective, base: np.ndarray
+        self, hyper: Hyperparameters, schema: Schema, objective: Objective, base: np.ndarray
     ) -> TreeParameters:
-        features, loss = self.features(candidate, schema), objective.loss
+        features, loss = self.features(hyper, schema), objective.loss
         monotone = monotone_directions(schema, self.monotone_constraints)[features]
         vector, newton = self.leaf_width(loss.n_scores) > 1, self.step == "newton"
         if monotone.any() and loss.link.coupled:
@@ -124,35 +134,35 @@ class BoostingConfig:
         weight, unit = 0.0, 0.0
         if newton and None in (self.min_child_weight, self.reg_lambda):
             weight, unit = _newton_defaults(objective, base)
-        weight, min_rows = weight * candidate.min_child_weight_factor, int(self.min_samples_leaf)
+        weight, min_rows = weight * hyper.min_child_weight_factor, int(self.min_samples_leaf)
         unit_hessian = loss.unit_hessian or not newton
         if loss.robust and unit_hessian:
-            weight = max(weight, candidate.robust_rows)
+            weight = max(weight, hyper.robust_rows)
         elif loss.robust:  # far rows have next to no hessian
             weight = 0.0
             if self.min_child_weight is None and min_rows == 1:
-                min_rows = max(math.ceil(candidate.robust_rows), 1)
-        weight = _first_set(self.min_child_weight, candidate.min_child_weight, weight)
-        min_rows = min_rows if min_rows > 1 else candidate.min_samples_leaf
+                min_rows = max(math.ceil(hyper.robust_rows), 1)
+        weight = _first_set(self.min_child_weight, hyper.min_child_weight, weight)
+        min_rows = min_rows if min_rows > 1 else hyper.min_samples_leaf
         if min_rows > 1 and unit_hessian and objective.weight is None and (objective.complete or not vector):
             weight, min_rows = max(weight, float(min_rows)), 1  # the hessians count the rows
         per_tree = self.conventions.columns(self.colsample_bytree, len(monotone))
         return TreeParameters(
-            **size_limits(candidate.max_depth, self.max_leaves, objective.total_rows),
+            **size_limits(hyper.max_depth, self.max_leaves, objective.total_rows),
             min_child_weight=weight,
             min_rows=min_rows,
             l1=float(self.reg_alpha),
-            l2=_first_set(self.reg_lambda, candidate.reg_lambda, unit * candidate.reg_lambda_factor),
+            l2=_first_set(self.reg_lambda, hyper.reg_lambda, unit * hyper.reg_lambda_factor),
             category_l2=_CATEGORY_L2 * (unit or 1.0),
             min_gain=float(self.min_split_gain),
-            learning_rate=float(candidate.learning_rate),
+            learning_rate=float(hyper.learning_rate),
             max_weight=float(self.max_delta_step or math.inf),
             max_value=loss.max_value,
-            subsample=float(candidate.subsample),
+            subsample=float(hyper.subsample),
             bootstrap=False,
             features_per_tree=per_tree,
-            features_per_node=self.conventions.columns(candidate.colsample_bynode, per_tree),
-            random_cuts=candidate.splitter == "random",
+            features_per_node=self.conventions.columns(hyper.colsample_bynode, per_tree),
+            random_cuts=hyper.splitter == "random",
             monotone=monotone,
             interactions=self.conventions.interaction_groups(schema, self.interaction_constraints)[features],
         )

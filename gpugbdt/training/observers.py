@@ -1,4 +1,4 @@
-"""What watches the loop: evaluation with early stopping, the progress bar, and callbacks."""
+"""What watches the loop: evaluation with early stopping, the log, the progress bar, and callbacks."""
 
 from __future__ import annotations
 
@@ -6,106 +6,118 @@ import copy
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..backends.protocol import Backend
+from ..backends.tables import Array
 from ..collective.reductions import total
-from .boosting import Booster
 from .loop import Observer
 from .metrics.measures import Metric, Pending
+from .stopping import EarlyStopping, Stopping
 
-History = dict[str, dict[str, list[float]]]
-_MOST_PENDING = 256  # rounds
+History = dict[str, dict[str, list[float]]]  # by set, and then by metric
+# Measurements that may wait on the device. Fewer do if each comes with a copy of the scores.
+_MOST_PENDING, _MOST_PENDING_SCORES = 256, 16
 _LONG_FIT_SECONDS = 2.0
 
 
-class Evaluation(Observer):
-    """Measures a booster's evaluation sets after each round and, with a `patience`, stops it early.
+class Curve(NamedTuple):
+    set_name: str
+    metric: Metric
 
-    The `deciding` curves are numbered by set and then by metric. The first of them to run out of patience
-    stops the fit at its best round. Measurements are queued on the device, and collected only when something
-    depends on them, so that most rounds need no wait.
+
+class Measurement(NamedTuple):
+    values: Sequence[Pending]  # one for each curve
+    score: Array | None = None  # a copy of the held-out scores, if those of the best round are wanted
+
+
+class Evaluation(Observer):
+    """Records some curves after each round, and stops at the first of the `deciding` ones to stall.
+
+    Measurements are queued on the device and read only when the stop may depend on them, so that most rounds
+    need no wait.
     """
 
     def __init__(
-        self, booster: Booster, metrics: Sequence[Sequence[Metric]], patience: int | None, earlier: History,
+        self, curves: Sequence[Curve], measure: Callable[[], Measurement], stopping: Stopping,
         deciding: Sequence[int] = (-1,),
     ) -> None:  # fmt: skip
-        """If the booster has rounds already, with the `earlier` history, that is the model to beat."""
-        self.scores, self.metrics, self.patience = booster.set_scores()[1:], metrics, patience
-        self._history: History = {}
-        for number, own in enumerate(metrics):
-            known = earlier.get(f"validation_{number}", {})
-            self._history[f"validation_{number}"] = {m.name: list(known.get(m.name, [])) for m in own}
-        self._best = dict.fromkeys(deciding, (0, math.nan))  # each deciding curve's best round and value
-        self._pending: list[tuple[int, list[Pending]]] = []  # rounds, each with all metrics of all sets
-        if booster.rounds:
-            for values in self._series():
-                values[:] = (values + [math.nan] * booster.rounds)[: booster.rounds - 1]
-            self.after_round(booster.rounds)
+        self.curves, self.measure = curves, measure
+        self._values: list[list[float]] = [[] for _ in curves]
+        self._stoppers = {number: EarlyStopping(stopping) for number in deciding} if curves else {}
+        self._pending: list[Measurement] = []
+        self._best_scores: Array | None = None
 
-    def _series(self) -> list[list[float]]:
-        return [values for by_metric in self._history.values() for values in by_metric.values()]
+    def resume(self, rounds: int, earlier: History) -> None:
+        """For a warm start: the model of so many rounds is the one to beat."""
+        for (name, metric), values in zip(self.curves, self._values, strict=True):
+            values += (earlier.get(name, {}).get(metric.name, []) + [math.nan] * rounds)[: rounds - 1]
+        for stopper in self._stoppers.values():
+            stopper.progress_round = rounds
+        self.after_round(rounds)
+
+    def after_round(self, rounds: int) -> bool:
+        if not self.curves:
+            return False
+        self._pending.append(measurement := self.measure())
+        most = _MOST_PENDING if measurement.score is None else _MOST_PENDING_SCORES
+        may_stop = any(stopper.out_of_patience(rounds) for stopper in self._stoppers.values())
+        if may_stop or rounds == 1 or len(self._pending) == most:  # the first shows a faulty metric at once
+            self.collect()
+        return any(stopper.has_ended(rounds) for stopper in self._stoppers.values())
+
+    def collect(self) -> None:
+        """Wait for the queued measurements."""
+        pending, self._pending = self._pending, []
+        for results, score in pending:
+            for values, result in zip(self._values, results, strict=True):
+                values.append(result())
+            rounds = len(self._values[0])
+            for number, stopper in self._stoppers.items():
+                stopper.update(rounds, cost(self.curves[number].metric, self._values[number][-1]))
+                self._best_scores = score if stopper.best_round == rounds else self._best_scores
 
     @property
     def history(self) -> History:
-        self._collect()
-        return self._history
+        self.collect()
+        history: History = {}
+        for (name, metric), values in zip(self.curves, self._values, strict=True):
+            history.setdefault(name, {})[metric.name] = values
+        return history
 
-    @property
-    def best_round(self) -> int:
-        return self._chosen()[0]
+    def best(self) -> tuple[int, float, Array | None]:
+        """The best number of rounds, the deciding metric there, and any scores that were kept."""
+        self.collect()
+        rounds = len(self._values[0])
+        number = max(self._stoppers, key=lambda number: self._stoppers[number].has_ended(rounds))
+        if not (best := self._stoppers[number].best_round):
+            name = self.curves[number].metric.name
+            raise ValueError(f"The metric {name!r} is not finite, so it cannot decide early stopping.")
+        return best, self._values[number][best - 1], self._best_scores
 
-    @property
-    def best_score(self) -> float:
-        return self._chosen()[1]
+    def latest(self, curves: slice = slice(None)) -> str:
+        """The last values that have been collected, as text."""
+        pairs = zip(self.curves[curves], self._values[curves], strict=True)
+        return "\t".join(f"{name}'s {metric.name}: {v[-1]:g}" for (name, metric), v in pairs if v)
 
-    def _chosen(self) -> tuple[int, float]:
-        """The best of the curve that ran out of patience, or else of the first deciding one."""
-        self._collect()
-        last = max(map(len, self._series()), default=0) - 1
-        ended = [best for best in self._best.values() if self._out_of_patience(best[0], last)]
-        return (ended or list(self._best.values()))[0]
+    def state(self) -> tuple[Any, ...]:
+        self.collect()
+        stoppers = {number: copy.copy(stopper) for number, stopper in self._stoppers.items()}
+        return [values.copy() for values in self._values], stoppers, self._best_scores is not None
 
-    def _out_of_patience(self, best_round: int, last: int) -> bool:
-        return self.patience is not None and last - best_round >= self.patience
-
-    def state(self) -> tuple[History, dict[int, tuple[int, float]]]:
-        history = {name: {m: v.copy() for m, v in own.items()} for name, own in self.history.items()}
-        return history, dict(self._best)
-
-    def restore(self, state: Any, replay: Callable[[int], None]) -> None:
+    def restore(self, state: tuple[Any, ...], replay: Callable[[int], None]) -> None:
         self._pending.clear()
-        self._history, self._best = copy.deepcopy(state)
+        self._values, self._stoppers, has_scores = copy.deepcopy(state)
+        if has_scores:
+            replay(self.best()[0])
+            self._best_scores = self.measure().score
 
-    def after_round(self, rounds: int) -> bool:
-        if not self.metrics:
-            return False
-        each, last = zip(self.scores, self.metrics, strict=True), rounds - 1
-        self._pending.append((last, [metric.start(score) for score, metrics in each for metric in metrics]))
-        # The first round shows at once whether the metric can be used.
-        if len(self._pending) == _MOST_PENDING or not last:
-            self._collect()
-        # Rounds that are still pending can only make the best one later, so they matter only at the end.
-        if not any(self._out_of_patience(best, last) for best, _ in self._best.values()):
-            return False
-        return self._out_of_patience(self.best_round, last)
 
-    def _collect(self) -> None:
-        pending, self._pending = self._pending, []
-        series = self._series()
-        for finished_round, results in pending:
-            for values, result in zip(series, results, strict=True):
-                values.append(result())
-            for curve in self._best:
-                self._judge(curve, finished_round, series[curve][-1])
-
-    def _judge(self, curve: int, finished_round: int, value: float) -> None:
-        metric, best = [metric for own in self.metrics for metric in own][curve], self._best[curve][1]
-        if self.patience is not None and not math.isfinite(value):
-            raise ValueError(f"The metric {metric.name!r} is {value}, so it cannot decide early stopping.")
-        if self.patience is None or not (value <= best if metric.greater_is_better else value >= best):
-            self._best[curve] = finished_round, value
+def cost(metric: Metric, value: float) -> float:
+    """A metric's value on a scale where lower is better, and undefined is worst."""
+    if not math.isfinite(value):
+        return math.inf
+    return -value if metric.greater_is_better else value
 
 
 class Callback(Observer):
@@ -118,22 +130,38 @@ class Callback(Observer):
         return self.asked and total(self.backend, bool(self.function and self.function(rounds - 1))) > 0
 
 
-class Progress(Observer):
-    def __init__(self, bar: Any, rounds: int = 0) -> None:
-        self.bar, self.rounds = bar, rounds
+class Log(Observer):
+    """Prints the metrics after every `period` rounds, as LightGBM does."""
+
+    def __init__(self, evaluation: Evaluation, period: int) -> None:
+        self.evaluation, self.period = evaluation, period
 
     def after_round(self, rounds: int) -> bool:
-        self.bar.update(rounds - self.rounds)
-        self.rounds = rounds
+        if self.period and rounds % self.period == 0:
+            self.evaluation.collect()
+            print(f"[{rounds}]\t{self.evaluation.latest()}")
         return False
 
 
-def progress_bar(rounds: int | None, verbose: bool | int | None) -> Any:
+class Progress(Observer):
+    def __init__(self, bar: Any, rounds: int = 0, evaluation: Evaluation | None = None) -> None:
+        self.bar, self.rounds, self.evaluation = bar, rounds, evaluation
+
+    def after_round(self, rounds: int) -> bool:
+        redrawn, self.rounds = self.bar.update(rounds - self.rounds), rounds
+        if self.evaluation and not self.bar.disable:
+            if redrawn:
+                self.evaluation.collect()
+            self.bar.set_postfix_str(self.evaluation.latest(slice(-1, None)), refresh=False)
+        return False
+
+
+def progress_bar(rounds: int | None, verbose: bool | int | None, stage: str = "training") -> Any:
     """With `verbose=None`, the bar appears once a fit proves long, and only where a person watches."""
     from tqdm.std import tqdm
 
     if verbose is not None:
-        return tqdm(total=rounds, unit="round", disable=verbose <= 0)
+        return tqdm(desc=stage, total=rounds, unit="round", disable=verbose <= 0)
     # tqdm's disable=None asks whether stderr is a terminal, which a notebook's is not.
     disable = False if "ipykernel" in sys.modules else None
-    return tqdm(total=rounds, unit="round", disable=disable, delay=_LONG_FIT_SECONDS, leave=False)
+    return tqdm(desc=stage, total=rounds, unit="round", disable=disable, delay=_LONG_FIT_SECONDS, leave=False)

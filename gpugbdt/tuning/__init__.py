@@ -1,1 +1,1 @@
-"""What a boosted fit trains: the rounds that it was told, or the blend that validation finds best."""
+"""The automatic fit. `plan` decides what to try, `search` carries that out, and `automatic` is the way in."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,29 +10,29 @@ import numpy as np
 from ..backends.tables import Array
 from ..model.forest import NODE_ARRAYS, Forest
 from ..training.metrics.measures import Metric
-from .cross_validation import Trial, cost
+from ..training.observers import cost
 
-_FEWEST_PICKS = 4
-
-
-def blended(trials: Sequence[Trial], weights: Sequence[float]) -> Array:
-    return sum(weight * trial.score for weight, trial in zip(weights, trials, strict=True) if weight)
+_FEWEST_PICKS = 3  # each distinct pick is refitted, and a fourth gains nothing among four candidates
 
 
-def blend_weights(trials: Sequence[Trial], metric: Metric) -> list[float]:
-    """Caruana's ensemble selection: from the best third, it keeps adding whichever helps most."""
-    costs = [cost(metric, trial.score) for trial in trials]
-    if min(costs) == math.inf:
-        raise ValueError(f"The metric {metric.name!r} is not finite, so it cannot choose the rounds.")
-    numbers = range(len(trials))
-    picks = sorted(numbers, key=costs.__getitem__)[: max(len(trials) // 3, 1)]
+def blended(scores: Sequence[Array], weights: Sequence[float]) -> Array:
+    return sum(weight * score for weight, score in zip(weights, scores, strict=True) if weight)
 
-    def weights(*more: int) -> list[float]:
-        return [[*picks, *more].count(number) / (len(picks) + len(more)) for number in numbers]
 
-    while len(trials) > 1 and len(picks) < max(_FEWEST_PICKS, len(trials) + 1):
-        picks.append(min(numbers, key=lambda number: cost(metric, blended(trials, weights(number)))))
-    return weights()
+def blend_weights(scores: Sequence[Array], metric: Metric) -> list[float]:
+    """Caruana's ensemble selection: start from the best, and keep adding whichever helps most."""
+    numbers = range(len(scores))
+
+    def weights(picks: list[int]) -> list[float]:
+        return [picks.count(number) / len(picks) for number in numbers]
+
+    def loss(picks: list[int]) -> float:
+        return cost(metric, metric.measure(blended(scores, weights(picks))))
+
+    picks = [0] if len(scores) == 1 else []
+    while len(scores) > 1 and len(picks) < max(_FEWEST_PICKS, len(scores) - 1):
+        picks.append(min(numbers, key=lambda number: loss([*picks, number])))
+    return weights(picks)
 
 
 def blend(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
@@ -45,8 +44,8 @@ def blend(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
     return Forest.concatenate(parts).take_rounds(np.argsort(progress, kind="stable"))
 
 
-def side_by_side(forests: Sequence[Forest]) -> Forest:
-    """Forests of one output as one. Where an output's trees have ended, its rounds hold a leaf of zero."""
+def join_outputs(forests: Sequence[Forest]) -> Forest:
+    """Joins forests of one output each. Shorter ones are padded with trees that add zero."""
     first = forests[0].rounds(0, 1)
     nodes = {name: np.zeros_like(getattr(first, name)[:1]) for name in NODE_ARRAYS}
     nodes |= {name: nodes[name] - 1 for name in ("feature", "left", "category_set")}

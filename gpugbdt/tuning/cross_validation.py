@@ -1,56 +1,45 @@
-"""Chooses a candidate's rounds by its scores on held-out rows."""
+"""Boosts one model for each fold, in step, and measures them together on their held-out rows."""
 
 from __future__ import annotations
 
-import math
-import sys
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..backends.jobs import Job
 from ..backends.tables import Array
+from ..data import Source, blocks
 from ..model.forest import Forest
 from ..training.boosting import Booster
-from ..training.loop import Observer, running
+from ..training.config import Hyperparameters
+from ..training.loop import run, running
 from ..training.metrics.measures import Metric, Pending
-from ..training.observers import Progress
+from ..training.observers import Callback, Curve, Evaluation, Measurement, Progress, progress_bar
+from ..training.stopping import Stopping
+from .boosting import (
+    Fit,
+    RoundCallback,
+    boosting,
+    concurrently,
+    eval_set_curves,
+    member_of,
+    new_booster,
+    tree_parameters,
+)
 from .folds import Folds
+from .training_set import TrainingSet, metrics_of
 
-_PROGRESS = 5e-4  # a smaller relative gain does not renew the patience
-_LONGEST_TOLERATED = 3  # times the rounds that made progress
+Curves = dict[str, list[float]]  # by metric
+_SET = "validation_0"
 
 
-class Trial(NamedTuple):
+class Result(NamedTuple):
+    """A candidate at its best round."""
+
     rounds: int
-    score: Array  # of the validation rows, after that many rounds
-    forest: Forest | None = None  # the first fold's, if it was asked for
-
-
-class Stopping(NamedTuple):
-    most_rounds: int
-    patience: int | None  # None takes exactly `most_rounds`
-    tolerance: float = 0.0  # the last round is taken whose loss is within this share of the lowest
-
-
-def cost(metric: Metric, score: Array) -> float:
-    return _as_cost(metric, metric.measure(score))
-
-
-def _as_cost(metric: Metric, value: float) -> float:
-    """Lower is better. A metric may be undefined for a poor model, as a correlation is for a constant."""
-    if not math.isfinite(value):
-        return math.inf
-    return -value if metric.greater_is_better else value
-
-
-def best_round(
-    boosters: Sequence[Booster], folds: Folds, metric: Metric, stopping: Stopping, keep: bool, bar: Any
-) -> Job[Trial]:
-    """Boost the folds' models in step, and find the round where their pooled held-out score is best."""
-    validation = _Validation(boosters, folds, metric, stopping)
-    yield from running(InStep(boosters), stopping.most_rounds, [validation, Progress(bar)])
-    best = validation.best
-    return best._replace(forest=boosters[0].forest().rounds(0, best.rounds)) if keep else best
+    score: Array  # of the held-out rows
+    curve: list[float]  # the deciding metric after each round
+    fit: Fit | None = None  # the first fold's model, if it was asked for
 
 
 class InStep:
@@ -73,65 +62,95 @@ class InStep:
         self.rounds = forests[0].n_rounds
 
 
-class _Validation(Observer):
-    """Measures the held-out rows now and then, keeps their best scores, and stops when progress has ended.
+def fold_boosters(ts: TrainingSet, hyper: Hyperparameters, folds: Folds) -> list[Booster]:
+    """Where a round is one Newton tree, one booster grows all the folds' trees, to the same bits."""
+    loss, params = ts.train.loss, tree_parameters(ts, hyper)
+    newton = ts.config.step == "newton" and loss.elementwise and not loss.piecewise_linear
+    if folds.count > 1 and loss.n_scores == 1 and newton and loss.separable:
+        return [new_booster(ts, hyper, params, [folds.stacked(ts.train)], folds.count)]
+    return [new_booster(ts, hyper, params, [folds.training(ts.train, k)]) for k in range(folds.count)]
 
-    A measurement is read a round after it is queued, so that a GPU has work while the host waits for it.
+
+def evaluate(
+    ts: TrainingSet, hyper: Hyperparameters, folds: Folds, metric: Metric | None, stopping: Stopping,
+    bar: Any, keep: bool = False,
+) -> Job[Result]:  # fmt: skip
+    """Finds the round at which the folds' pooled held-out scores are best. With no `metric`, the last."""
+    boosters = fold_boosters(ts, hyper, folds)
+
+    def held_out() -> Array:
+        return folds.held_out_scores(ts.backend, [booster.score for booster in boosters])
+
+    def measure() -> Measurement:
+        assert metric is not None
+        return Measurement([metric.start(score := held_out())], score)
+
+    evaluation = Evaluation([Curve("held-out set", metric)] if metric else [], measure, stopping)
+    yield from running(InStep(boosters), stopping.max_rounds, [evaluation, Progress(bar, 0, evaluation)])
+    if metric is None:
+        return Result(stopping.max_rounds, held_out(), [])
+    rounds, _, score = evaluation.best()
+    fit = None
+    if keep:
+        fit = Fit(boosters[0].forest(), [member_of(hyper, tree_parameters(ts, hyper), rounds)], {})
+    return Result(rounds, score, evaluation.history["held-out set"][metric.name], fit)
+
+
+def boost_together(sets: Sequence[TrainingSet], callback: RoundCallback | None) -> list[Fit]:
+    """For `cross_validate`, whose folds each have one evaluation set. All stop by their mean metric.
+
+    The `callback` is given the mean metrics, and the first fold's fit.
     """
+    config = sets[0].config
+    assert config.rounds
+    hyper, stopping = config.resolve(), Stopping(config.rounds, config.patience)
+    if config.patience is None and callback is None:  # then no fold has to wait for the others
+        with progress_bar(config.rounds * len(sets), config.verbose) as bar:
+            return concurrently(sets[0], [boosting(ts, hyper, stopping, bar) for ts in sets])
+    params = [tree_parameters(ts, hyper) for ts in sets]
+    boosters = [new_booster(ts, hyper, own, ts.objectives) for ts, own in zip(sets, params, strict=True)]
+    by_fold = [eval_set_curves(*pair, bool(config.patience)) for pair in zip(sets, boosters, strict=True)]
 
-    def __init__(self, boosters: Sequence[Booster], folds: Folds, metric: Metric, stopping: Stopping) -> None:
-        self.boosters, self.folds, self.metric, self.stopping = boosters, folds, metric, stopping
-        self.best = self._trial(0)
-        self.start, self.lowest = cost(metric, self.best.score), sys.float_info.max
-        self.mark, self.marked_round, self.due = math.inf, 0, 1  # the last progress, and the next measurement
-        self.queued: tuple[Trial, Pending] | None = None
+    def measure() -> Measurement:
+        values = [[functools.cache(c.metric.start(s)) for c, s in zip(*own, strict=True)] for own in by_fold]
+        means = [functools.partial(_mean, each) for each in zip(*values, strict=True)]
+        return Measurement([*(value for own in values for value in own), *means])
 
-    def _trial(self, rounds: int) -> Trial:
-        return Trial(rounds, self.folds.held_out([booster.score for booster in self.boosters]))
+    curves = [Curve(f"fold {k}", curve.metric) for k, (own, _) in enumerate(by_fold) for curve in own]
+    evaluation = Evaluation(curves + by_fold[0][0], measure, stopping)
 
-    def _queue(self, rounds: int) -> None:
-        trial = self._trial(rounds)
-        self.queued = trial, self.metric.start(trial.score)
+    def fit(fold: int) -> Fit:
+        rounds, own = evaluation.best()[0], evaluation.history[f"fold {fold}"]
+        forest, score = boosters[fold].forest().rounds(0, rounds), [*own.values()][-1][rounds - 1]
+        return Fit(forest, [member_of(hyper, params[fold], rounds)], {_SET: own}, score)
 
-    def after_round(self, rounds: int) -> bool:
-        most, patience, _ = self.stopping
-        if self._has_ended():
-            return True
-        if rounds == self.due:
-            # Measuring costs about as much as a small round, and the curve flattens as it goes.
-            self.due = min(rounds + 1 + min(rounds // 8, (patience or most) // 4), most)
-            self._queue(rounds)
-        return rounds == most and self._has_ended()
+    def call(number: int) -> bool:
+        assert callback
+        return callback(number, {_SET: evaluation.history[_SET]}, lambda: fit(0))
 
-    def _has_ended(self) -> bool:
-        """Reads any queued measurement."""
-        if self.queued is None:
-            return False
-        (trial, result), self.queued, (_, patience, tolerance) = self.queued, None, self.stopping
-        value, rounds = _as_cost(self.metric, result()), trial.rounds
-        self.start = self.start if self.start < math.inf else value
-        slack = tolerance * min(abs(self.lowest), 10 * max(self.start - self.lowest, 0.0))
-        if value < self.lowest + slack or patience is None:
-            self.best, self.lowest = trial, min(value, self.lowest)
-        # Progress counts against the loss that is left, within bounds set by the gain so far: outliers can
-        # make the loss huge, and on separable classes it falls for ever.
-        gain = max(self.start - value, 0.0)
-        floor = 1.0 if self.folds.objective.loss.link.probabilities else 0.02
-        if value < self.mark - _PROGRESS * min(max(abs(value), floor * gain), gain):
-            self.mark, self.marked_round = value, rounds
-        if patience is None or rounds - self.marked_round < patience + rounds // 20:
-            return False
-        return not (tolerance and self.best is trial and rounds < _LONGEST_TOLERATED * self.marked_round)
+    with progress_bar(config.rounds, config.verbose) as bar:
+        called = Callback(sets[0].backend, callback and call)
+        run(InStep(boosters), config.rounds, [evaluation, Progress(bar, 0, evaluation), called])
+    return list(map(fit, range(len(sets))))
 
-    def state(self) -> tuple[Any, ...]:
-        queued = self.queued[0].rounds if self.queued else 0
-        return self.best.rounds, queued, self.start, self.lowest, self.mark, self.marked_round, self.due
 
-    def restore(self, state: tuple[Any, ...], replay: Callable[[int], None]) -> None:
-        best, queued, self.start, self.lowest, self.mark, self.marked_round, self.due = state
-        if best:
-            replay(best)
-            self.best = self._trial(best)
-        if queued:
-            replay(queued)
-            self._queue(queued)
+def _mean(values: Sequence[Pending]) -> float:
+    return sum(value() for value in values) / len(values)
+
+
+def replayed_curves(ts: TrainingSet, forest: Forest, source: Source) -> Curves:
+    """A finished forest's metrics after each round, on the evaluation set, whose features are `source`."""
+    backend, xp, objective = ts.backend, ts.backend.xp, ts.objectives[1]
+    metrics = metrics_of(ts, 1, deciding=not ts.config.rounds or bool(ts.config.patience))
+    score, per_round = objective.start_scores(forest.base), forest.trees_per_round
+    step = max(1, backend.block_cells // (objective.n_rows * per_round))
+    pending: list[list[Pending]] = []
+    for first in range(0, forest.n_rounds, step):
+        part = forest.rounds(first, min(first + step, forest.n_rounds))
+        leaves = xp.concat([backend.find_leaves(part, block) for _, block in blocks(backend, source)])
+        value = backend.asarray(part.value)
+        for tree, (root, output) in enumerate(zip(part.starts.tolist(), part.output.tolist(), strict=False)):
+            score[output : output + part.width, :] += xp.take(value, leaves[:, tree] + root, axis=0).T
+            if (tree + 1) % per_round == 0:
+                pending.append([metric.start(score) for metric in metrics])
+    return {metric.name: [results[m]() for results in pending] for m, metric in enumerate(metrics)}

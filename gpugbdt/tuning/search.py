@@ -1,73 +1,179 @@
-"""Tries a search's candidates on held-out rows, and blends them."""
+"""Carries out a plan: evaluates the candidates on held-out rows, blends them, and refits the blend."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
-from ..collective.reductions import count
-from .candidates import Search
-from .cross_validation import cost
-from .evidence import concentration, winsorised
-from .folds import DealtFolds, Folds
-from .problem import Problem
-from .trials import Trials, Validated
+import numpy as np
 
-_HELD_OUT_EVENTS, _HELD_OUT_UNITS = 300, 7  # the fewest that say enough
-_ENOUGH_STEPS = 2.3  # rounds times the learning rate. An effect is then learnt to 90%
-_WILD = 36.0  # times the mean loss: that of a row six deviations out
+from ..backends.tables import Array
+from ..collective.reductions import total
+from ..data import looks_new
+from ..training.config import Member
+from ..training.observers import cost, progress_bar
+from ..training.stopping import Stopping
+from .blending import blend, blend_weights, blended
+from .boosting import Fit, HeldOut, RoundCallback, boost, boosting, concurrently
+from .cross_validation import Result, evaluate
+from .evidence import confidence_over_constant
+from .folds import Folds
+from .holdout import Holdout, make_folds
+from .plan import Plan, stopping_at
+from .targets import balancing_shift, predicts_amounts, shifted, without_outliers
+from .training_set import TrainingSet, metrics_of, scores_of
 
-
-def validate(problem: Problem, search: Search) -> Validated:
-    """A few wild targets can swamp the squared error. The choice is then also made with them clipped."""
-    found = choose(problem, search)
-    squared = problem.train.loss.quadratic and problem.train.n_outputs == 1
-    told = problem.config.recipe[0].clipped if problem.config.recipe else None
-    if squared and told is not False and not problem.watcher and (clipped := winsorised(problem.train)):
-        target, shift = clipped
-        other = choose(problem.with_objectives([replace(problem.train, target=target)]), search, found.folds)
-        score, metric = other.score + shift, problem.deciding_metrics(problem.train.take(found.rows))[-1]
-        if told or other.credibility > found.credibility or cost(metric, score) < cost(metric, found.score):
-            forest = replace(other.outcome.forest, base=other.outcome.forest.base + shift)
-            members = [member | {"clipped": True} for member in other.outcome.members]
-            outcome = other.outcome._replace(
-                forest=forest, members=members, best_score=problem.score(found.rows, score)
-            )
-            return found._replace(outcome=outcome, score=score)
-    return found
+_MOST_EXTRA_ROUNDS = 1.25  # a refit scales up the rounds with the rows, by at most this factor
 
 
-def choose(problem: Problem, search: Search, like: Folds | None = None) -> Validated:
-    """Holds out as many rows as the evidence calls for, or else those that the folds `like` did."""
-    events, peak = math.inf, 0.0
-    if not problem.train.loss.pairwise:
-        events, peak = concentration(problem.train, problem.constant_losses())
-    # One or two wild rows cannot be validated however many are held out.
-    search = _with_enough(problem, search, _HELD_OUT_EVENTS / events if events > 2.5 else 0.0)
-    if isinstance(like, DealtFolds):
-        search = search._replace(parts=like.parts, used=like.used, refit=like.refit)
-    trial = Trials(problem, search)
-    # So short a fit may have missed a large effect on a few rows that were all in training.
-    may_have_missed = not like and trial.steps < _ENOUGH_STEPS and peak > _WILD
-    if may_have_missed and (wider := _with_enough(problem, search, 1.0)) != search:
-        trial = Trials(problem, wider)
-    return trial.finished()
+class Blend(NamedTuple):
+    results: list[Result]  # one for each candidate
+    weights: list[float]
+    score: Array  # of the held-out rows
+    confidence: float  # that it beats a constant, from 0 to 1
 
 
-def _with_enough(problem: Problem, search: Search, share: float) -> Search:
-    """The search, holding out at least `share` of the rows, and enough of their units."""
-    folds, units = problem.config.folds, problem.units
-    if problem.splits:
-        return search._replace(refit=True)
-    n_units = problem.train.total_rows
-    if units.of_row is not None:
-        n_units = units.n_units + count(problem.backend, units.of_row < 0)
-    if n_units < 2:
-        raise ValueError("groups must hold at least two groups, so that one can be held out.")
-    if folds:
-        search = search._replace(parts=folds, used=folds, refit=True)
-    search = search.holding_out(max(share, _HELD_OUT_UNITS / n_units))
-    parts = min(search.parts, n_units)
-    return search._replace(
-        parts=parts, used=min(search.used, parts), refit=search.refit or units.kind == "groups"
-    )
+def search(ts: TrainingSet, plan: Plan, callback: RoundCallback | None = None) -> Fit:
+    """`ts` must already hold the plan's derived columns."""
+    if plan.holdout.kind == "eval_set":
+        return _search_on_eval_set(ts, plan, callback)
+    folds = make_folds(ts, plan.holdout)
+    metric = metrics_of(ts, 0, folds.rows, deciding=True)[-1]
+    best, trained_on, shift = validate(ts, plan, folds), ts, 0.0
+    # A few outliers can swamp the squared error and hide a real gain, so also try with them clipped.
+    if not (callback or ts.config.rounds) and (clipped := without_outliers(ts)):
+        other = validate(clipped[0], plan, folds)
+        other = other._replace(score=other.score + clipped[1])
+        losses = [cost(metric, metric.measure(one.score)) for one in (other, best)]
+        if other.confidence > best.confidence or losses[0] < losses[1]:
+            best, (trained_on, shift) = other, clipped
+    balanced = predicts_amounts(ts) and not ts.config.rounds
+    members = _members(plan, folds, best, clipped=trained_on is not ts, balanced=balanced)
+    if kept := best.results[0].fit:
+        members = [members[0]._replace(params=kept.members[0].params)]
+        fit = _finished(ts, Fit(kept.forest.rounds(0, members[0].rounds), members, {}), shift)
+    else:
+        fit = refit(ts, members, callback)
+    # The held-out scores move with the model.
+    score = best.score + ts.backend.asarray((fit.forest.base - trained_on.base - shift)[:, None])
+    report = _report(plan, metric.name, [(r.rounds, r.curve) for r in best.results], best.weights)
+    return _with_held_out(ts, fit, plan.holdout, folds, score)._replace(searches=(report,))
+
+
+def validate(ts: TrainingSet, plan: Plan, folds: Folds) -> Blend:
+    """Each candidate's best round on the folds, and the best blend of them."""
+    metric, keep = metrics_of(ts, 0, folds.rows, deciding=True)[-1], not plan.holdout.refit
+    with progress_bar(None, ts.config.verbose, "validating candidates") as bar:
+        jobs = [evaluate(ts, c.params, folds, metric, plan.stopping, bar, keep) for c in plan.candidates]
+        results = concurrently(ts, jobs, folds.count)
+    scores = [result.score for result in results]
+    weights = blend_weights(scores, metric)
+    score, confidence = blended(scores, weights), 1.0
+    if ts.config.eval_metric is None and not (ts.config.rounds or ts.train.loss.pairwise):
+        mean = blended(scores, [1 / len(scores)] * len(scores))
+        confidence = confidence_over_constant(ts, folds.rows, score, mean)
+    return Blend(results, weights, score, confidence)
+
+
+def _members(plan: Plan, folds: Folds, best: Blend, **flags: Any) -> list[Member]:
+    """The rounds shrink toward one if the gain may be chance, so that noise gives a constant."""
+    factor = min(1 / folds.trained_share, _MOST_EXTRA_ROUNDS) if plan.holdout.refit else 1.0
+    members = []
+    for (_, params, _), result, weight in zip(plan.candidates, best.results, best.weights, strict=True):
+        rounds, rate = result.rounds * factor * best.confidence, float(params.learning_rate)
+        lower = plan.refit_rate(rate, rounds) if plan.holdout.refit else rate
+        rounds = max(1, round(rounds * rate / lower))
+        members.append(Member(replace(params, learning_rate=lower), rounds, weight, **flags))
+    return [member for member in members if member.weight]
+
+
+def refit(ts: TrainingSet, members: Sequence[Member], callback: RoundCallback | None = None) -> Fit:
+    """Trains the members on all rows, and blends them."""
+    trained_on, shift = (members[0].clipped and without_outliers(ts)) or (ts, 0.0)
+    if len(members) > 1:  # a blend has no curve of its own
+        trained_on = trained_on._replace(objectives=[trained_on.train])
+    with progress_bar(sum(member.rounds for member in members), ts.config.verbose, "refitting") as bar:
+        jobs = [boosting(trained_on, m.params, Stopping(m.rounds), bar, None, callback) for m in members]
+        fits = concurrently(ts, jobs)
+    forest = blend([fit.forest for fit in fits], [member.weight for member in members])
+    grown = [
+        member._replace(params=fit.members[0].params, rounds=fit.forest.n_rounds)
+        for member, fit in zip(members, fits, strict=True)
+    ]
+    return _finished(ts, Fit(forest, grown, fits[0].history), shift)
+
+
+def _finished(ts: TrainingSet, fit: Fit, shift: float = 0.0) -> Fit:
+    """With the intercept corrected, and the score of the last evaluation set."""
+    forest = shifted(fit.forest, shift)
+    if fit.members[0].balanced and predicts_amounts(ts):
+        forest = shifted(forest, balancing_shift(ts, forest))
+    return with_eval_score(ts, fit._replace(forest=forest))
+
+
+def with_eval_score(ts: TrainingSet, fit: Fit) -> Fit:
+    if not (last := len(ts.objectives) - 1):
+        return fit
+    metric = metrics_of(ts, last, deciding=True)[-1]
+    return fit._replace(best_score=metric.measure(scores_of(ts, fit.forest, last)))
+
+
+def cross_fit(ts: TrainingSet, fit: Fit, holdout: Holdout) -> Fit:
+    """Adds held-out scores to a fit that had no search, by training its members again for each fold."""
+    ts, members = ts._replace(objectives=[ts.train]), fit.members
+    folds, (trained_on, _) = make_folds(ts, holdout), (members[0].clipped and without_outliers(ts)) or (ts, 0)
+    with progress_bar(sum(m.rounds for m in members), ts.config.verbose, "cross-validating") as bar:
+        jobs = [evaluate(trained_on, m.params, folds, None, Stopping(m.rounds), bar) for m in members]
+        scores = [result.score for result in concurrently(ts, jobs, folds.count)]
+    score = blended(scores, [member.weight for member in members])
+    score = score + ts.backend.asarray((fit.forest.base - trained_on.base)[:, None])
+    found = _with_held_out(ts, fit, holdout, folds, score)
+    found = found._replace(searches=fit.searches or ({"held_out": str(holdout), "candidates": []},))
+    return found if fit.best_score is None else found._replace(best_score=fit.best_score)
+
+
+def _with_held_out(ts: TrainingSet, fit: Fit, holdout: Holdout, folds: Folds, score: Array) -> Fit:
+    """Leaves out the rows whose target statistics came from their neighbours, unlike a new row's."""
+    xp, rows, data = ts.backend.xp, folds.rows, ts.data
+    # A metric such as the AUC may be undefined on fewer rows.
+    best_score = None if ts.config.eval_metric is None else metrics_of(ts, 0, rows)[-1].measure(score)
+    if holdout.kind == "blocks" and (data.aim or any(d.operation == "&" for d in data.schema.derived)):
+        new = xp.nonzero(looks_new(xp.take(ts.grouping.of_row, rows)))[0]
+        if total(ts.backend, new.shape[0]):
+            rows, score = xp.take(rows, new), xp.take(score, new, axis=1)
+    if best_score is None:
+        best_score = metrics_of(ts, 0, rows)[-1].measure(score)
+    return fit._replace(best_score=best_score, held_out=HeldOut(rows, score, folds.trained_share))
+
+
+def _search_on_eval_set(ts: TrainingSet, plan: Plan, callback: RoundCallback | None) -> Fit:
+    """Finds the candidate that does best on the last evaluation set, and trains it at the refit's rate."""
+    metric = metrics_of(ts, len(ts.objectives) - 1, deciding=True)[-1]
+    with progress_bar(None, ts.config.verbose, "validating candidates") as bar:
+        fits = concurrently(ts, [boosting(ts, c.params, plan.stopping, bar) for c in plan.candidates])
+    costs = [math.inf if fit.best_score is None else cost(metric, fit.best_score) for fit in fits]
+    best = costs.index(min(costs))
+    params = plan.candidates[best].params
+    rate = plan.refit_rate(float(params.learning_rate), fits[best].forest.n_rounds)
+    fit = boost(ts, replace(params, learning_rate=rate), stopping_at(ts, rate), None, callback)
+    if predicts_amounts(ts):
+        fit = _finished(ts, fit._replace(members=[fit.members[0]._replace(balanced=True)]))
+    curves = [(one.forest.n_rounds, [*one.history.values()][-1][metric.name]) for one in fits]
+    weights = [float(number == best) for number in range(len(fits))]
+    return fit._replace(searches=(_report(plan, metric.name, curves, weights),))
+
+
+def _report(
+    plan: Plan, metric: str, curves: Sequence[tuple[int, list[float]]], weights: Sequence[float]
+) -> dict[str, Any]:
+    """What `summary()` shows, as plain values that a model file can hold."""
+    candidates = [
+        {"candidate": name, "derived_columns": uses_derived, "learning_rate": float(params.learning_rate)}
+        | {"rounds": rounds, "weight": weight, "curve": np.array(curve)}
+        for (name, params, uses_derived), (rounds, curve), weight in zip(
+            plan.candidates, curves, weights, strict=True
+        )
+    ]
+    return {"held_out": str(plan.holdout), "metric": metric, "candidates": candidates}

@@ -1,54 +1,92 @@
-"""Automatic fits of several targets, in which no target's units may decide for another."""
+"""Corrections that depend on the target: for its outliers, its total, and its units."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from statistics import fmean
 
 import numpy as np
 
-from ..backends.tables import Array
-from .blending import side_by_side
-from .problem import Outcome, Problem
+from ..collective.groups import RowGroups
+from ..collective.reductions import exact_sum, peak
+from ..data import FENCE, prediction_source
+from ..formulas.maths import log
+from ..model.forest import Forest
+from ..training.boosting import add_trees
+from .evidence import confidence
+from .training_set import TrainingSet, loss_scales, with_objectives, with_target
+
+_OUTLIER_SHARE = 0.25  # of the variance. Outliers that hold less do not hide the signal
+_MOST_FROM_ONE_ROW = 0.1  # of the predicted total, so that one mistyped amount cannot raise every prediction
 
 
-def each_target(problem: Problem, fit: Callable[[Problem, int], Outcome]) -> Outcome:
-    """Each target gets the rounds and the blend that it would get alone. `fit` is also told its number."""
-    rows, outcomes = problem.data.sets[0], []
-    for k in range(problem.train.n_outputs):
-        shared = rows.offset is None or rows.offset.shape[0] == 1
-        offset = rows.offset if shared else rows.offset[k : k + 1, :]  # type: ignore[index]
-        outcomes.append(fit(problem.with_rows(target=rows.target[k : k + 1, :], offset=offset), k))
-    members = [member | {"target": k} for k, outcome in enumerate(outcomes) for member in outcome.members]
-    scores = [outcome.best_score for outcome in outcomes if outcome.best_score is not None]
-    forest = side_by_side([outcome.forest for outcome in outcomes])
-    return Outcome(forest, members, {}, fmean(scores) if scores else None)
+def without_outliers(ts: TrainingSet) -> tuple[TrainingSet, float] | None:
+    """The set with its far outliers clipped, and as much of the mean that this removes as is not chance.
+
+    None unless the loss is the squared error of one target, and outliers hold much of its variance.
+    """
+    backend, rows = ts.backend, ts.train
+    if not rows.loss.quadratic or rows.n_outputs > 1:
+        return None
+    signed = rows.residuals(0) - float(rows.quantiles(np.array([0.5]))[0])
+    reach = FENCE * float(RowGroups.single(backend, rows.n_rows).quantiles(abs(signed), rows.weight, 0.9)[0])
+    if not 0 < reach < peak(backend, signed):
+        return None
+    excess = signed - backend.xp.clip(signed, -reach, reach)
+    if rows.mean(0, excess * excess) < _OUTLIER_SHARE * rows.mean(0, signed * signed):
+        return None
+    mean, weighted = rows.mean(0, excess), excess if rows.weight is None else excess * rows.weight
+    clipped = with_objectives(ts, [replace(rows, target=rows.target - excess)])
+    return clipped, mean * confidence(backend, weighted if mean > 0 else -weighted)
 
 
-class LikeUnits:
-    """Trees that serve all targets add up their gains, so they grow on targets of equal spread."""
+def predicts_amounts(ts: TrainingSet) -> bool:
+    return ts.train.loss.name in ("poisson", "gamma", "tweedie")
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.spread = problem, np.sqrt(1 / problem.loss_scales)
-        self.scale: Array = problem.backend.asarray(self.spread[:, None])
 
-    @staticmethod
-    def suit(problem: Problem) -> bool:
-        config = problem.config
-        in_units = (
-            config.reg_alpha or config.min_split_gain or config.max_delta_step or config.loss.huber_delta
+def balancing_shift(ts: TrainingSet, forest: Forest) -> np.ndarray:
+    """What to add to the raw scores so that the training rows' predictions add up to their targets.
+
+    Boosting under a log link falls short of the total, by up to a fifth under Tweedie's loss.
+    """
+    backend, xp, rows = ts.backend, ts.backend.xp, ts.train
+    source = prediction_source(ts.data.sets[0], ts.data.schema)
+    predicted = forest.link.predict(
+        backend, add_trees(backend, forest, source, rows.start_scores(forest.base))
+    )
+    weight, ratios = 1.0 if rows.weight is None else rows.weight, np.ones(rows.n_outputs)
+    for k in range(rows.n_outputs):
+        known = ~xp.isnan(rows.target[k, :])
+        actual, expected = (
+            xp.where(known, values[k, :] * weight, 0.0) for values in (rows.target, predicted)
         )
-        return problem.train.loss.homogeneous and not in_units
+        if total := float(exact_sum(backend, expected)):
+            shortfall = xp.clip(actual - expected, max=_MOST_FROM_ONE_ROW * total)
+            ratios[k] += float(exact_sum(backend, shortfall)) / total
+    return log(np.where(ratios > 0, ratios, 1.0))
 
-    def scaled(self) -> Problem:
-        rows = self.problem.data.sets[0]
-        offset = None if rows.offset is None else rows.offset / self.scale
-        return self.problem.with_rows(target=rows.target / self.scale, offset=offset)
 
-    def restored(self, outcome: Outcome) -> Outcome:
-        forest, spread = outcome.forest, self.spread
-        return outcome._replace(
-            forest=replace(forest, base=forest.base * spread, value=forest.value * spread),
-            members=[member | {"scaled": True} for member in outcome.members],
-        )
+def shifted(forest: Forest, shift: np.ndarray | float) -> Forest:
+    return replace(forest, base=forest.base + shift)
+
+
+def one_target(ts: TrainingSet, k: int) -> TrainingSet:
+    rows = ts.data.sets[0]
+    offset = rows.offset if rows.offset is None or rows.offset.shape[0] == 1 else rows.offset[k : k + 1, :]
+    return with_target(ts, rows.target[k : k + 1, :], offset)
+
+
+def can_scale(ts: TrainingSet) -> bool:
+    """Whether other units for the targets give the same model, in those units."""
+    config = ts.config
+    in_units = config.reg_alpha or config.min_split_gain or config.max_delta_step or config.loss.huber_delta
+    return ts.train.loss.homogeneous and not in_units
+
+
+def with_equal_spreads(ts: TrainingSet) -> tuple[TrainingSet, np.ndarray]:
+    """The set with each target divided by its spread, and those spreads.
+
+    A tree with vector leaves adds up the targets' gains, so the largest target would choose every split.
+    """
+    spreads, rows = np.sqrt(1 / loss_scales(ts)), ts.data.sets[0]
+    scale = ts.backend.asarray(spreads[:, None])
+    return with_target(ts, rows.target / scale, None if rows.offset is None else rows.offset / scale), spreads

@@ -156,6 +156,25 @@ def test_the_ported_model_has_the_sources_loss(source, target, tolerance):
     assert losses[0] == pytest.approx(losses[1], rel=tolerance)
 
 
+@pytest.mark.parametrize(
+    ("source", "scale"),
+    [
+        (XGBC(max_depth=3), 0.01),
+        (LGBC(class_weight={0: 0.05, 1: 0.95}, reg_lambda=5, num_leaves=4), 0.1),
+        (LGBC(class_weight="balanced"), 1),
+        (HGBC(max_iter=12, class_weight="balanced"), 1),
+    ],
+)
+def test_a_port_takes_weights_as_its_source_does(source, scale):
+    y = TARGETS["rare"][0]
+    weight = scale * (1.0 + 4 * y[TRAIN])
+    ours, theirs = (
+        metrics.log_loss(y[TEST], model.fit(X[TRAIN], y[TRAIN], sample_weight=weight).predict_proba(X[TEST]))
+        for model in (port(source), source)
+    )
+    assert ours == pytest.approx(theirs, rel=0.02)
+
+
 def curves(model):
     return [curve for one in model.evals_result_.values() for curve in one.values()]
 

@@ -13,7 +13,7 @@ from gpugbdt.losses.classification import BinaryLogLoss
 from gpugbdt.losses.links import Link
 from gpugbdt.losses.regression import Huber, Quantile, SquaredError
 from gpugbdt.training.boosting import Booster
-from gpugbdt.training.config import Candidate
+from gpugbdt.training.config import Hyperparameters
 from gpugbdt.training.leaves import refit_leaves
 from gpugbdt.training.loop import run
 from gpugbdt.training.objective import Objective
@@ -39,7 +39,7 @@ def test_a_configuration_is_frozen_and_keeps_what_is_set():
     chosen = config(subsample=0.5, max_leaves=9)
     with pytest.raises(dataclasses.FrozenInstanceError):
         chosen.step = "leaf"
-    assert chosen.resolve(Candidate(0.3, 4, subsample=0.8)) == Candidate(0.3, None, subsample=0.5)
+    assert chosen.resolve(Hyperparameters(0.3, 4, subsample=0.8)) == Hyperparameters(0.3, None, subsample=0.5)
     assert config(max_leaves=9, max_depth=2).resolve().max_depth == 2
 
 
@@ -55,7 +55,7 @@ def test_a_configuration_is_frozen_and_keeps_what_is_set():
 def test_the_least_leaf_suits_the_loss(loss, y, weight, rows):
     objective = Objective(CPU, loss, 1.0 * y[None, :])
     params = config().tree_parameters(
-        Candidate(robust_rows=20), DATA.schema, objective, objective.first_scores()
+        Hyperparameters(robust_rows=20), DATA.schema, objective, objective.first_scores()
     )
     assert (params.min_child_weight, params.min_rows) == (pytest.approx(weight), rows)
 

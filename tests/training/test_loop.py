@@ -12,7 +12,8 @@ from gpugbdt.collective.checkpoint import Checkpoint
 from gpugbdt.collective.communicator import Communicator
 from gpugbdt.training.loop import Observer, run
 from gpugbdt.training.metrics.measures import Metric
-from gpugbdt.training.observers import Callback, Evaluation, Progress
+from gpugbdt.training.observers import Callback, Curve, Evaluation, Measurement, Progress
+from gpugbdt.training.stopping import Stopping
 
 TREES = GBDTRegressor(n_estimators=20, max_depth=1).fit([[0], [1]], [0, 1]).forest_
 
@@ -29,9 +30,6 @@ class Counter:
     def add_round(self):
         self.rounds, self.grown = self.rounds + self.at_once, self.grown + 1
         self.score[...] = self.rounds
-
-    def set_scores(self):
-        return [None, self.score]
 
     def trees(self):
         return [[TREES.rounds(0, self.rounds)]]
@@ -51,9 +49,15 @@ class Spy(Observer):
         return rounds == self.stop_at
 
 
-def evaluation(learner, curve, patience, rises=False, earlier=None):
+def evaluation(learner, curve, patience, rises=False, earlier=None, **rule):
     metric = Metric("m", lambda score: curve[int(score[0, 0]) - 1], rises)
-    return Evaluation(learner, [[metric]], patience, earlier or {})
+    curves, rule = [Curve("validation_0", metric)], Stopping(10, patience, **rule)
+    observer = Evaluation(
+        curves, lambda: Measurement([metric.start(learner.score)], learner.score.copy()), rule
+    )
+    if earlier:
+        observer.resume(learner.rounds, earlier)
+    return observer
 
 
 def test_every_observer_sees_the_round_that_one_stops_at():
@@ -79,15 +83,27 @@ def test_patience_counts_from_the_first_best_round(rises, best, rounds):
     learner, curve = Counter(), [5.0, 3, 4, 2, 2, 3, 2.5, 1, 0, 0]
     observer = evaluation(learner, curve, 3, rises)
     run(learner, 10, [observer])
-    assert (observer.best_round, observer.best_score) == (best, curve[best])
+    assert observer.best() == (best + 1, curve[best], best + 1)
     assert observer.history == {"validation_0": {"m": curve[:rounds]}}
+
+
+def test_a_negligible_gain_does_not_renew_the_patience():
+    learner, curve = Counter(), [5.0, 2, 1.9999, 1.9998, 1.9997, 1, 0, 0, 0, 0]
+    run(learner, 10, [observer := evaluation(learner, curve, 3, min_gain=1e-3)])
+    assert (learner.rounds, observer.best()[0]) == (5, 5)
+
+
+def test_a_tolerance_takes_the_last_round_that_is_nearly_best():
+    learner, curve = Counter(), [5.0, 4, 2, 2.001, 2.002, 2.003, 2.1, 0, 0, 0]
+    run(learner, 10, [observer := evaluation(learner, curve, 2, tolerance=0.005)])
+    assert (learner.rounds, observer.best()[0]) == (7, 6)
 
 
 def test_a_continued_model_is_the_one_to_beat():
     learner = Counter(rounds=3)
     observer = evaluation(learner, [0, 0, 1.0, 2, 3, 4], 2, earlier={"validation_0": {"m": [9.0]}})
     run(learner, 6, [observer])
-    assert observer.best_round == 2
+    assert observer.best()[0] == 3
     np.testing.assert_array_equal(observer.history["validation_0"]["m"], [9, np.nan, 1, 2, 3])
 
 
@@ -102,5 +118,5 @@ def test_a_checkpoint_takes_up_the_trees_the_observers_and_the_stop(fail_at, reg
     second = Counter(copy.deepcopy(checkpoint))
     observer = evaluation(second, curve, 3)
     run(second, 8, [observer, Spy()])
-    assert (second.rounds, second.grown, observer.best_round) == (6, regrown, 2)
+    assert (second.rounds, second.grown, observer.best()) == (6, regrown, (3, 1, 3))
     assert observer.history["validation_0"]["m"] == curve[:6]

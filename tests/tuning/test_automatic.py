@@ -1,6 +1,7 @@
 """The defaults: rounds and settings that validation chooses."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_iris
@@ -12,16 +13,16 @@ from sklearn.preprocessing import StandardScaler
 
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, load
 from gpugbdt.backends.devices import choose_backend
-from gpugbdt.data.related.units import Units
+from gpugbdt.data import Grouping
 from gpugbdt.losses.classification import LambdaRank
 from gpugbdt.losses.regression import SquaredError
 from gpugbdt.training.boosting import Booster
 from gpugbdt.training.objective import Objective
 from gpugbdt.training.ranking import RankingObjective
-from gpugbdt.tuning import candidates
-from gpugbdt.tuning.folds import DealtFolds
-from gpugbdt.tuning.problem import Problem
-from tests.helpers import assert_same_forest, make_table
+from gpugbdt.tuning import cross_validation, plan
+from gpugbdt.tuning.boosting import new_booster, tree_parameters
+from gpugbdt.tuning.folds import Strata, assign_folds
+from tests.helpers import assert_same_forest, make_table, shorten_search
 
 X, Y = make_table(500)
 
@@ -34,9 +35,9 @@ def test_defaults_beat_a_peers_inside_a_pipeline():
 
 @pytest.mark.parametrize("n_rows", [30, 300, 3000])
 def test_noise_gives_the_constant(n_rows):
-    """Thirty rows of noise now and then hold a pattern that validation confirms."""
+    """Thirty rows of noise now and then hold a pattern that validation confirms, so one table may fail."""
     ratios = []
-    for seed in range(3):
+    for seed in range(6 if n_rows == 30 else 3):
         rng = np.random.default_rng(seed)
         table, y = rng.normal(size=(n_rows + 5000, 8)), rng.normal(size=n_rows + 5000)
         train, test = slice(n_rows), slice(n_rows, None)
@@ -44,7 +45,7 @@ def test_noise_gives_the_constant(n_rows):
         ratios.append(np.sqrt(error / np.mean((y[test] - y[train].mean()) ** 2)))
         y = y > 0.5
         error = log_loss(y[test], GBDTClassifier().fit(table[train], y[train]).predict_proba(table[test]))
-        ratios.append(error / log_loss(y[test], np.full(5000, y[train].mean())))
+        ratios[-1] = max(ratios[-1], error / log_loss(y[test], np.full(5000, y[train].mean())))
     assert sorted(ratios)[-2 if n_rows == 30 else -1] < 1.01
 
 
@@ -93,7 +94,8 @@ def test_an_eval_set_replaces_the_split():
 
 
 def test_a_large_table_is_boosted_once(monkeypatch):
-    monkeypatch.setattr(candidates, "_SEARCHES", {np.inf: candidates._SEARCHES[np.inf]})
+    monkeypatch.setattr(plan, "_HUGE_TABLE", 1000)
+    monkeypatch.setitem(plan.EFFORTS, "normal", plan.EFFORTS["normal"]._replace(held_out=4))
     rounds, add_round = [], Booster.add_round
     monkeypatch.setattr(Booster, "add_round", lambda self: rounds.append(add_round(self)))
     model = GBDTRegressor().fit(*make_table(20_000))
@@ -138,27 +140,26 @@ def test_folds_are_stratified_or_keep_queries_whole():
     backend, rng = choose_backend("cpu"), np.random.default_rng(0)
     y = rng.permutation(np.repeat([0.0, 1.0, 2.0], [500, 50, 3]))
     objective = Objective(backend, SquaredError(), y[None, :])
-    fold = DealtFolds(objective, Units(), 3, 5, 5, seed=1).of_row
+    fold = assign_folds(objective, Grouping(), Strata(y.astype(int), 3), 5, seed=1)
     assert [np.bincount(fold[y == k]).tolist() for k in range(2)] == [[100] * 5, [10] * 5]
-    held_out = DealtFolds(objective, Units(), 3, 5, 1, seed=1, refit=False).validation.target[0]
+    held_out = y[assign_folds(objective, Grouping(), Strata(y.astype(int), 3), 5, seed=1, refit=False) == 0]
     assert np.bincount(held_out.astype(int)).tolist() == [100, 10]
     query = rng.permutation(np.arange(len(y)) % 40)
     ranking = RankingObjective(backend, LambdaRank(), y[None, :], query=query)
-    fold = DealtFolds(ranking, Units(), 0, 5, 2, seed=1).of_row
+    fold = assign_folds(ranking, Grouping(), Strata(np.zeros(len(y), int), 1), 5, seed=1)
     assert len(set(zip(query, fold, strict=True))) == 40
 
 
 @pytest.mark.parametrize("task", ["regression", "classes", "ranking"])
 def test_every_device_chooses_the_same_model(device, task, monkeypatch):
-    monkeypatch.setattr(
-        candidates, "_SEARCHES", {np.inf: candidates.Search([candidates._GREEDY, candidates._RANDOM], 3, 2)}
-    )
-    monkeypatch.setattr(candidates, "_MOST_STEPS", 3)
+    shorten_search(monkeypatch, steps=1.6, candidates=3)
     table, y = make_table(120, 3, classes=0 if task == "regression" else 3)
     kind = {"regression": GBDTRegressor, "classes": GBDTClassifier, "ranking": GBDTRanker}[task]
     more = {"qid": np.arange(120) % 12} if task == "ranking" else {}
     ours, reference = (
-        kind(learning_rate=0.7, max_depth=2, max_bin=8, device=d).fit(table, y, **more)
+        kind(learning_rate=0.7, max_depth=2, max_bin=8, cv=2, derive_columns=False, device=d).fit(
+            table, y, **more
+        )
         for d in (device, "portable")
     )
     assert ours.n_estimators_ > 1
@@ -174,13 +175,14 @@ def test_every_device_chooses_the_same_model(device, task, monkeypatch):
         (GBDTClassifier(colsample_bytree=0.7), Y > 0, {"sample_weight": np.arange(500) % 4}),
     ],
 )
-def test_folds_side_by_side_choose_what_separate_ones_do(model, y, more, monkeypatch):
+def test_stacked_folds_choose_what_separate_ones_do(model, y, more, monkeypatch):
     together = clone(model).fit(X, y, **more)
 
-    def separate(problem, chosen, folds):
-        return [problem.booster(chosen, [folds.training(k)]) for k in range(folds.used)]
+    def separate(ts, hyper, folds):
+        params = tree_parameters(ts, hyper)
+        return [new_booster(ts, hyper, params, [folds.training(ts.train, k)]) for k in range(folds.count)]
 
-    monkeypatch.setattr(Problem, "fold_boosters", separate)
+    monkeypatch.setattr(cross_validation, "fold_boosters", separate)
     apart = clone(model).fit(X, y, **more)
     assert together.best_score_ == apart.best_score_
     assert_same_forest(together, apart)
@@ -223,3 +225,35 @@ def test_a_metric_that_fails_is_named():
     X, y = load_iris(return_X_y=True)
     with pytest.raises(ValueError, match=r"(?s)eval_metric 'f1_score'.*probabilities"):
         GBDTClassifier(eval_metric=f1_score).fit(X, y > 1)
+
+
+def claims(n_rows=3000):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(n_rows, 3))).assign(
+        shop=pd.Categorical(rng.integers(500, size=n_rows))
+    )
+    rate = 0.3 * np.exp(0.5 * table[0] + 0.7 * rng.normal(size=500)[table.shop.cat.codes])
+    return (
+        table,
+        rng.gamma(0.7 * rng.poisson(rate), 3000 * np.exp(0.3 * table[1])),
+        rng.uniform(0.2, 1, n_rows),
+    )
+
+
+@pytest.mark.parametrize("loss", ["tweedie", "gamma", "poisson"])
+@pytest.mark.parametrize("eval_set", [False, True])
+def test_amounts_add_up_to_their_training_total(loss, eval_set):
+    table, y, weight = claims()
+    y, more = y + (loss == "gamma"), {"eval_set": (table[::2], y[::2] + 1)} if eval_set else {}
+    model = GBDTRegressor(loss=loss, effort="fast").fit(table, y, weight, **more)
+    assert model.predict(table) @ weight == pytest.approx(y @ weight, rel=1e-9)
+    assert_same_forest(model.frozen().fit(table, y, weight), model)
+
+
+def test_one_mistyped_amount_does_not_raise_every_prediction():
+    table, y, _ = claims()
+    model = GBDTRegressor(loss="gamma", n_estimators=300).fit(table, y := np.r_[1e3 * y.sum(), y[1:] + 1])
+    recipe = model.recipe_ | {"members": [model.recipe_["members"][0] | {"balanced": True}]}
+    assert (
+        GBDTRegressor(loss="gamma", recipe=recipe).fit(table, y).predict(table) < 1.5 * model.predict(table)
+    ).all()

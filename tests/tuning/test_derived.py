@@ -11,10 +11,8 @@ from sklearn.base import clone
 
 from gpugbdt import GBDTClassifier, GBDTIntervalRegressor, GBDTRanker, GBDTRegressor
 from gpugbdt.training.boosting import Booster
-from gpugbdt.tuning import candidates
-from gpugbdt.tuning.derived import residuals
 from tests.data.derived.common import recipe, shops
-from tests.helpers import assert_same_forest, make_table
+from tests.helpers import assert_same_forest, make_table, shorten_search
 from tests.shards import fit_on_shards
 
 QUICK = {"learning_rate": 0.3, "device": "cpu"}
@@ -59,8 +57,34 @@ def test_a_number_is_centred_within_its_category():
     model = GBDTRegressor(**QUICK).fit(X[:2000], own[:2000])
     assert "price - mean(price by town)" in model.derived_columns_
     assert model.score(X[2000:], own[2000:]) > 0.85
-    elsewhere = pd.DataFrame({"price": X.price[:2000].mean() + own, "town": pd.Categorical([999] * 3000)})
-    assert model.score(elsewhere, own) > 0.7  # a new town is taken for an average one
+    for town in (999, None):  # the price alone says next to nothing
+        assert model.score(X.assign(town=pd.Categorical([town] * 3000)), own) > -0.2
+    X.loc[3, "price"] = 3.4e38
+    assert model.frozen().fit(X[:2000], own[:2000]).score(X[2000:], own[2000:]) > 0.85
+
+
+@pytest.mark.parametrize("made_of", ["other folds", "other rows", "log odds", "lag"])
+def test_a_number_that_is_made_of_the_target_does_not_leak_it(made_of):
+    rng = np.random.default_rng(0)
+    shop, x = rng.integers(300, size=4000), rng.normal(size=4000)
+    y = rng.normal(size=300)[shop] + x + rng.normal(size=4000)
+    old = np.arange(4000) < 2000
+    fold = np.arange(4000) if made_of == "other rows" else rng.integers(5, size=4000)
+    known = pd.DataFrame({"sum": y * old, "count": 1.0 * old})
+    others = (
+        known.groupby(shop).transform("sum") - known.groupby([shop, fold]).transform("sum") * old[:, None]
+    )
+    rate = others["sum"] / (others["count"] + 1)
+    rate = {"lag": pd.Series(y).groupby(shop).shift(), "log odds": np.sinh(rate)}.get(made_of, rate)
+    X = pd.DataFrame({"shop": pd.Categorical(shop), "x": x, "rate": rate})
+    model, plain = (GBDTRegressor(derive_columns=d, **QUICK).fit(X[old], y[old]) for d in (True, False))
+    assert not [name for name in model.derived_columns_ if "mean(rate" in name]
+    assert error(model, X[~old], y[~old]) < 1.03 * error(plain, X[~old], y[~old])
+
+
+def test_the_search_can_do_without_them():
+    model = GBDTRegressor(derive_columns=False, **QUICK).fit(*loans(600, 0))
+    assert (model.derived_columns_, len(model.summary().candidates)) == ([], 4)
 
 
 @pytest.mark.parametrize(("trained", "served"), [("f4", "f8"), ("f8", "f4")])
@@ -116,8 +140,7 @@ def test_a_sparse_matrix_gives_the_model_of_its_array(zeros):
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(candidates, "_MOST_STEPS", 1)
-    monkeypatch.setattr(residuals, "_PILOT_ROUNDS", 2)
+    shorten_search(monkeypatch, steps=1)
     return GBDTRegressor(learning_rate=0.7, max_depth=2, max_bin=16, cv=2)
 
 

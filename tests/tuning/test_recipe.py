@@ -5,8 +5,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import KFold
 
-from gpugbdt import GBDTRegressor
+from gpugbdt import GBDTRegressor, cross_validate, load
 from tests.data.derived.common import DERIVED, recipe, shops, with_all_kinds
 from tests.helpers import assert_same_forest, make_table
 
@@ -69,3 +70,56 @@ def test_an_array_stands_for_a_frame_without_names():
 def test_what_a_table_cannot_give_is_left_out(column, values):
     model = with_all_kinds().fit(SHOPS.assign(**{column: values}), SALES)
     assert model.derived_columns_ == [name for name in DERIVED if column not in name]
+
+
+NESTED = [{"operation": "+", "operands": [k, k], "scale": 1.0} for k in range(1, 20)]
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "message"),
+    [
+        ("derived", {"scale": "1"}, "'1' as its 'scale'"),
+        ("derived", {"scale": np.nan}, "scale nan"),
+        ("derived", {"operation": ["+"]}, "as its 'operation'"),
+        ("derived", {"operation": "-"}, "operation '-'"),
+        ("derived", {"operands": [0, -1]}, "operands"),
+        ("derived", {"operands": [0]}, "operands"),
+        ("members", {"target": [0]}, "as its 'target'"),
+        ("members", {"max_dept": 2}, "unknown entry 'max_dept'"),
+        ("members", {"max_depth": "deep"}, "max_depth must be"),
+        ("members", {"weight": 0.5}, "add up to 1"),
+        ("members", {"derived": [1]}, "not listed"),
+        (None, {"members": []}, "add up to 1"),
+        (None, {"derived": NESTED}, "nested"),
+        (None, {"columns": [0, None]}, "not names"),
+    ],
+)
+def test_a_malformed_recipe_is_named(part, change, message):
+    given = recipe([("/", [0, 1], 1.0)], [0, 1])
+    (given[part][0] if part else given).update(change)
+    with pytest.raises(ValueError, match=f"recipe.*{message}"):
+        GBDTRegressor(recipe=given).fit(X, Y)
+
+
+def test_a_warm_start_is_repeated_or_refused():
+    model = GBDTRegressor(n_estimators=5, warm_start=True).fit(X, Y).set_params(n_estimators=9).fit(X, Y)
+    assert_same_forest(model.frozen().fit(X, Y), model)
+    for rounds in (12, 15):
+        with pytest.raises(ValueError, match="warm start"):
+            model.set_params(n_estimators=rounds, learning_rate=0.01).fit(X, Y).frozen()
+
+
+@pytest.mark.parametrize("cv", [lambda: KFold(3), lambda: KFold(3).split(X), lambda: list(KFold(3).split(X))])
+def test_a_frozen_fit_does_not_need_the_splits(cv, tmp_path):
+    (model := GBDTRegressor(cv=cv(), effort="fast").fit(X, Y)).save(tmp_path / "model")
+    for one in (model, load(tmp_path / "model")):
+        assert_same_forest(one.frozen().fit(X, Y, eval_set=(X, Y)), model)
+        assert one.frozen().fit(X[:50], Y[:50]).n_estimators_ == model.n_estimators_
+    assert np.isfinite(cross_validate(GBDTRegressor(cv=cv(), effort="fast"), X, Y, cv=2).scores).all()
+
+
+def test_frozen_says_if_it_loses_splits_that_shaped_the_statistics():
+    model = GBDTRegressor(cv=list(KFold(3).split(SHOPS)), effort="fast").fit(SHOPS, SALES)
+    with pytest.warns(UserWarning, match="set cv again"):
+        again = model.frozen()
+    assert_same_forest(again.set_params(cv=model.cv).fit(SHOPS, SALES), model)

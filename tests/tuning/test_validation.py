@@ -17,8 +17,7 @@ from gpugbdt import (
     RandomForestRegressor,
     load,
 )
-from gpugbdt.tuning import candidates
-from tests.helpers import assert_same_forest, coin, customers, make_table
+from tests.helpers import assert_same_forest, coin, customers, make_table, shorten_search
 
 X, Y = make_table(400)
 
@@ -74,6 +73,7 @@ def test_a_splitter_gives_the_score_of_its_own_folds(cv):
     table, weight = rng.integers(4, size=(400, 2)), np.arange(400) % 7 > 0
     y = table[:, 0] * table[:, 1] + rng.normal(size=400)
     fixed = {"splitter": "best", "max_depth": 2, "colsample_bynode": 1, "learning_rate": 0.5}
+    fixed |= {"subsample": 1, "reg_lambda": 1, "min_child_weight": 1}
     model = GBDTRegressor(cv=cv, **fixed).fit(table, y, weight)
     errors = []
     for train, held in cv.split(table):
@@ -129,12 +129,9 @@ def test_only_a_ranker_takes_queries(model):
 
 @pytest.mark.parametrize("case", ["blocks", "groups", "splitter", "targets", "vector"])
 def test_every_device_chooses_the_same_model(device, case, monkeypatch):
-    monkeypatch.setattr(candidates, "_SEARCHES", {np.inf: candidates.Search([candidates._GREEDY], 3, 3)})
-    monkeypatch.setattr(candidates, "_MOST_STEPS", 0.6)
+    shorten_search(monkeypatch, steps=0.6, candidates=1)
     table, y, customer = customers(40, 4, with_id=True)
-    model = GBDTRegressor(
-        learning_rate=0.7, max_depth=2, max_bin=8, cv=KFold(3) if case == "splitter" else None
-    )
+    model = GBDTRegressor(learning_rate=0.7, max_depth=2, max_bin=8, cv=KFold(3) if case == "splitter" else 3)
     y = np.c_[table.a, 1000 * table.d] if case in ("targets", "vector") else y + table.d
     model.set_params(multi_strategy="vector_leaf" if case == "vector" else "one_output_per_tree")
     groups = customer % 9 if case == "groups" else None

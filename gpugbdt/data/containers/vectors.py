@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import EXACT, is_instance, module_of, on_host
+from .arrays import EXACT, any_true, comparable, is_instance, module_of, on_host
 
 TIMES = ("datetime", "duration")
 TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -48,7 +48,7 @@ class Vector(NamedTuple):
         return xp.isnan(self.values) if self.values.dtype.kind == "f" else xp.zeros(len(self.values), bool)
 
     def has_missing(self) -> bool:
-        return bool(self.absent().any() or (self.codes is not None and (self.codes < 0).any()))
+        return any_true(self.absent()) or (self.codes is not None and any_true(self.codes < 0))
 
     def present(self) -> Any:
         """The values that are not missing: each row's or, with codes, each one once."""
@@ -224,7 +224,7 @@ def distinct_values(vector: Vector) -> Vector:
     if values.dtype.kind == "O":
         values = objects(dict.fromkeys(values.tolist()))
     else:
-        values = on_host(module_of(values).unique(values))
+        values = on_host(module_of(values).unique(comparable(values))).astype(values.dtype, copy=False)
     return vector._replace(values=values, missing=None, codes=None)
 
 

@@ -2,75 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ...backends.protocol import Backend
-from ...backends.tables import Array, Bins, DenseBins, as_float64
+from ...backends.tables import Array, DenseBins, as_float64
 from ...collective.caching import unlocked_property
-from ...collective.communicator import Placement
 from ...collective.reductions import fixed_point_scale, fixed_point_sums, group_totals, merged, peak
-from ...collective.rows import row_numbers
+from ...collective.rows import gather_values, row_numbers
+from ..binning.edges import sample_places
 from ..binning.selection import joined_bins
 from ..binning.table import bin_table
 from ..encoding.continuation import carried_over, earlier_codes
-from ..encoding.outcomes import Outcomes
+from ..encoding.outcomes import Outcomes, fences
 from ..encoding.target_encoding import FOLDS, hashed_folds, target_statistics, training_table
-from ..preparation import Prepared, Rows, with_units
+from ..preparation import Prepared, Rows, with_grouping
 from ..schema import Column, Derived, Schema
 from ..sources import ALL, Index, Source, dense, parts, row_blocks
 from .program import Places
 from .reading import DerivedSource, by_part, with_codes
 
 
-class Deriver:
-    """`data` grows with each call of `add`. A training row's statistics leave its fold out, as ever."""
+def add_derived(
+    backend: Backend, data: Prepared, columns: Sequence[Derived], earlier: Schema | None = None
+) -> Prepared:
+    """`data`, which has no derived columns, with these. They have tables only if they continue `earlier`."""
+    if not columns:
+        return data
+    data = with_grouping(backend, data)
+    learner = _Learner(
+        backend, data, sorted({number for derived in columns for number in derived.categories})
+    )
+    learnt = (learner.learnt(derived, earlier) if derived.categories else derived for derived in columns)
+    schema, max_bin = replace(data.schema, derived=tuple(learnt)), data.options.max_bin
 
-    def __init__(self, backend: Backend, data: Prepared) -> None:
-        self.backend, self.data = backend, data
-        self._inputs = [rows.source for rows in data.sets]
-        self._codes: dict[int, Array] = {}
-        self._by_fold: dict[Derived, np.ndarray] = {}
+    def sources(first: int) -> list[Source]:
+        others = (prediction_source(rows, schema, first) for rows in data.sets[1:])
+        return [learner.training_source(schema, first), *others]
 
-    def find_units(self) -> None:
-        """They are sought in the input columns, so this comes before any are derived."""
-        self.data = with_units(self.backend, self.data)
+    known, added = data.bins, sources(len(data.schema.column_of_feature))
+    if not isinstance(known, DenseBins):
+        inputs = [by_part(r.source, r.source.shape[1], lambda _, part: dense(part)) for r in data.sets]
+        known = bin_table(backend, inputs, data.schema.n_levels, max_bin)
+    bins = bin_table(backend, added, np.zeros(added[0].shape[1], np.int64), max_bin, computed=True)
+    sets = [rows._replace(source=source) for rows, source in zip(data.sets, sources(0), strict=True)]
+    return data._replace(schema=schema, bins=joined_bins(backend, known, bins), sets=sets)
 
-    @property
-    def _train(self) -> Rows:
-        return self.data.sets[0]
 
-    @property
-    def placement(self) -> Placement:
-        assert self._train.placement is not None
-        return self._train.placement
+def prediction_source(rows: Rows, schema: Schema, first: int = 0) -> Source:
+    """The rows' features from `first` on, as `predict` computes them, with no fold left out."""
+    assert rows.reread is not None
+    if not schema.derived:
+        return rows.reread(schema)
+    operands, places = with_codes(
+        schema, {number for derived in schema.derived for number in derived.categories}
+    )
+    width = len(schema.column_of_feature) - first
+    return by_part(rows.reread(operands), width, lambda _, part: DerivedSource(part, schema, places, first))
 
-    @unlocked_property
-    def outcomes(self) -> Outcomes:
-        rows, data = self._train, self.data
+
+class _Learner:
+    """Learns the derived columns' tables. A training row's statistics leave its own fold out."""
+
+    def __init__(self, backend: Backend, data: Prepared, coded: list[int]) -> None:
+        rows = data.sets[0]
+        assert rows.placement is not None and rows.grouping is not None and rows.reread is not None
+        self.backend, self.data, self.placement, self._train = backend, data, rows.placement, rows
         arrays = rows.target, rows.weight, rows.offset
-        return Outcomes(self.backend, self.placement, *arrays, data.n_classes, data.options.aim, rows.times)
+        self.outcomes = Outcomes(
+            backend, rows.placement, *arrays, data.n_classes, data.options.aim, rows.times
+        )
+        folds = rows.grouping.folds
+        self._folds = hashed_folds(backend, row_numbers(backend, rows.placement)) if folds is None else folds
+        self._by_fold: dict[Derived, np.ndarray] = {}
+        self._codes: dict[int, Array] = {}  # the training rows' codes, by category column
+        if coded:
+            operands, places = with_codes(data.schema, coded)
+            codes = self._columns(rows.reread(operands), list(places.codes.values()), np.int32)
+            self._codes = {number: codes[index, :] for index, number in enumerate(coded)}
 
     @unlocked_property
     def summaries(self) -> tuple[str | float, ...]:
         return self.outcomes.summaries()
-
-    @unlocked_property
-    def _folds(self) -> Array:
-        folds = self._train.units and self._train.units.folds
-        return (
-            hashed_folds(self.backend, row_numbers(self.backend, self.placement)) if folds is None else folds
-        )
-
-    def codes(self, numbers: Collection[int]) -> list[Array]:
-        """The training rows' int32 codes in these category columns."""
-        if unread := sorted(set(numbers) - set(self._codes)):
-            operands, places = with_codes(self.data.schema, unread)
-            found = self._columns(_reread(self._train, operands), list(places.codes.values()), np.int32)
-            self._codes |= {number: found[place, :] for place, number in enumerate(unread)}
-        return [self._codes[number] for number in numbers]
 
     def _columns(self, source: Source, features: list[int], dtype: type) -> Array:
         """(features, rows)."""
@@ -82,56 +97,19 @@ class Deriver:
                 found[:, first + rows.start : first + rows.stop] = xp.astype(block.T, found.dtype)
         return found
 
-    def add(self, columns: Sequence[Derived], earlier: Schema | None = None) -> range:
-        """Returns their places. They have tables only if they are of a continued fit's `earlier` schema."""
-        count = len(self.data.schema.derived)
-        if not columns:
-            return range(count, count)
-        self.find_units()
-        backend, data, before = self.backend, self.data, self.data.schema
-        self.codes({number for derived in columns for number in derived.categories})
-        learnt = [self._learnt(derived, earlier) if derived.categories else derived for derived in columns]
-        schema = replace(before, derived=(*before.derived, *learnt))
-        sources = self._sources(schema, len(before.column_of_feature))
-        bins = bin_table(
-            backend, sources, np.zeros(sources[0].shape[1], np.int64), data.options.max_bin, computed=True
-        )
-        sets = [r._replace(source=s) for r, s in zip(data.sets, self._sources(schema, 0), strict=True)]
-        self.data = data._replace(
-            schema=schema, bins=joined_bins(backend, self._dense_bins(), bins), sets=sets
-        )
-        return range(count, len(schema.derived))
+    def training_source(self, schema: Schema, first: int) -> Source:
+        """The training rows' features from `first` on."""
+        inputs, further = self._train.source, [*self._codes.values(), self._folds]
+        codes = {number: inputs.shape[1] + index for index, number in enumerate(self._codes)}
+        places = Places(range(inputs.shape[1]), codes, inputs.shape[1] + len(codes), self._by_fold)
 
-    def _dense_bins(self) -> Bins:
-        data = self.data
-        if isinstance(data.bins, DenseBins):
-            return data.bins
-        sources = [by_part(r.source, r.source.shape[1], lambda _, part: dense(part)) for r in data.sets]
-        return bin_table(self.backend, sources, data.schema.n_levels, data.options.max_bin)
-
-    def _sources(self, schema: Schema, first: int) -> list[Source]:
-        """Each set's features from `first` on."""
-        coded = sorted({number for derived in schema.derived for number in derived.categories})
-        width, n_inputs = len(schema.column_of_feature) - first, self._inputs[0].shape[1]
-        further = [*self.codes(coded), self._folds]
-        codes = {number: n_inputs + place for place, number in enumerate(coded)}
-        places = Places(range(n_inputs), codes, n_inputs + len(coded), self._by_fold)
-
-        def training(start: int, part: Source) -> Source:
+        def of_part(start: int, part: Source) -> Source:
             own = [values[start : start + part.shape[0]] for values in further]
             return DerivedSource(_WithIntegers(dense(part), own), schema, places, first)
 
-        def evaluated(rows: Rows, inputs: Source) -> Source:
-            operands, places = with_codes(schema, coded)
-            source = _reread(rows, operands) if coded else inputs
-            return by_part(source, width, lambda _, part: DerivedSource(part, schema, places, first))
+        return by_part(inputs, len(schema.column_of_feature) - first, of_part)
 
-        return [
-            by_part(self._inputs[0], width, training),
-            *map(evaluated, self.data.sets[1:], self._inputs[1:]),
-        ]
-
-    def _learnt(self, derived: Derived, earlier: Schema | None) -> Derived:
+    def learnt(self, derived: Derived, earlier: Schema | None) -> Derived:
         backend, xp, schema = self.backend, self.backend.xp, self.data.schema
         key = xp.zeros(self._train.n_rows, dtype=xp.int64)
         for number in derived.categories:
@@ -165,24 +143,24 @@ class Deriver:
         return derived
 
     def _means(self, column: int, entry: Array, n_levels: int) -> tuple[np.ndarray, np.ndarray]:
-        """Of an input column's finite values by level, or else of all. Also, whether other folds have any."""
+        """An input column's mean for each level, and whether each fold has rows of the level outside it.
+
+        The mean is NaN for an unseen level, since the number alone says nothing about its place within one.
+        Far outliers, such as a sentinel for missing values, are left out.
+        """
         backend, xp, size = self.backend, self.backend.xp, (n_levels + 2) * FOLDS
-        values = self._columns(self._inputs[0], [self.data.schema.features_of(column)[0]], np.float64)[0, :]
-        finite = xp.isfinite(values)
-        values, scale = xp.where(finite, values, 0.0), fixed_point_scale(self.placement.total)
+        values = self._columns(self._train.source, [self.data.schema.features_of(column)[0]], np.float64)[
+            0, :
+        ]
+        low, high = fences(gather_values(backend, self.placement, sample_places(self.placement), values))
+        usual = xp.isfinite(values) & (values >= low) & (values <= high)
+        values, scale = xp.where(usual, values, 0.0), fixed_point_scale(self.placement.total)
         largest = peak(backend, values) or 1.0
         sums = fixed_point_sums(backend, values / largest, scale, entry, size).reshape(-1, FOLDS)
-        counts = group_totals(backend, xp.astype(finite, xp.int64), entry, size).reshape(-1, FOLDS)
+        counts = group_totals(backend, xp.astype(usual, xp.int64), entry, size).reshape(-1, FOLDS)
         count = counts.sum(axis=1, keepdims=True)
-        means = np.where(
-            count, sums.sum(axis=1, keepdims=True) / np.maximum(count, 1), sums.sum() / max(count.sum(), 1)
-        )
+        means = sums.sum(axis=1, keepdims=True) / np.where(count, count, np.nan)
         return means / scale * largest, count > counts
-
-
-def _reread(rows: Rows, schema: Schema) -> Source:
-    assert rows.reread is not None
-    return rows.reread(schema)
 
 
 def _recoded(derived: Derived, earlier: Schema, schema: Schema) -> Column:

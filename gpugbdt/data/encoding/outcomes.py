@@ -188,6 +188,17 @@ def _deviations(sample: np.ndarray) -> tuple[float, np.ndarray]:
     return centre, np.sort(np.abs(sample[sample != centre] - centre))
 
 
+def fences(sample: np.ndarray) -> tuple[float, float]:
+    """The bounds beyond which a value is a far outlier, from a sample in any order."""
+    sample = np.sort(sample[np.isfinite(sample)])
+    if not len(sample) or sample[0] == sample[-1]:
+        return -np.inf, np.inf
+    with np.errstate(over="ignore"):
+        centre, distances = _deviations(sample)
+    reach = FENCE * float(_at(distances, 0.9))
+    return centre - reach, centre + reach
+
+
 def _is_skewed(sample: np.ndarray) -> bool:
     distances = _deviations(sample)[1]
     if not len(distances):

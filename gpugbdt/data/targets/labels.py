@@ -10,7 +10,7 @@ import numpy as np
 from ...backends.protocol import Backend
 from ...backends.tables import Array
 from ...collective.reductions import anywhere, count, merged, total, total_before
-from ..containers.arrays import module_of, on_host
+from ..containers.arrays import any_true, comparable, module_of, on_host
 from ..containers.vectors import TIMES, Vector, distinct_values, join_vectors, objects
 from ..sources import uploaded_vector
 from .numbers import only_column, take_rows, to_numbers
@@ -33,8 +33,8 @@ def factorise(vector: Vector, name: str) -> tuple[Vector, Any]:
         place = {item: i for i, item in enumerate(ordered)}
         distinct, numbers = objects(ordered), np.array([place[item] for item in items], np.int64)
     else:
-        distinct = xp.unique(values)
-        numbers = xp.searchsorted(distinct, values)
+        distinct = xp.unique(exact := comparable(values))
+        distinct, numbers = on_host(distinct).astype(values.dtype), xp.searchsorted(distinct, exact)
     each_once = vector._replace(values=distinct, missing=None, codes=None)
     return each_once, numbers if vector.codes is None else numbers[vector.codes]
 
@@ -44,11 +44,12 @@ def _factorise_small(vector: Vector) -> tuple[Vector, Any] | None:
     values, xp = vector.values, module_of(vector.values)
     if not (vector.is_plain and len(values) and values.dtype.kind in "biuf" and values.itemsize <= 8):
         return None
-    low, high = float(values.min()), float(values.max())
+    numbers = values.view(np.uint8) if values.dtype == bool else values  # CuPy compiles slowly for booleans
+    low, high = float(numbers.min()), float(numbers.max())
     if not -_MOST_COUNTED <= low <= high <= _MOST_COUNTED:
         return None
     whole, bits = values.astype(np.int32), f"i{values.itemsize}"  # a GPU would compare denormals as zeros
-    if values.dtype.kind == "f" and not (whole.astype(values.dtype).view(bits) == values.view(bits)).all():
+    if values.dtype.kind == "f" and any_true(whole.astype(values.dtype).view(bits) != values.view(bits)):
         return None
     whole -= int(low)
     seen = xp.zeros(int(high - low) + 1, dtype=np.bool_)

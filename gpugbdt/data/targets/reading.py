@@ -38,7 +38,7 @@ class Labelling(NamedTuple):
 
 def read_targets(
     backend: Backend, columns: dict[str, list[Vector]], labelling: Labelling | None, train: Targets | None,
-    censored: bool = False,
+    censored: bool = False, ported: bool = False,
 ) -> Targets:  # fmt: skip
     """`train` is None for the training set. Each of `columns` is dropped once it is converted.
 
@@ -58,7 +58,9 @@ def read_targets(
         target, classes = read_labels(backend, columns.pop("y"), kept, classes, labelling.text)
         has_unseen = check_unseen_labels(backend, target, training=not train)
         if not train and labelling.class_weight is not None:
-            factors = class_factors(backend, labelling.class_weight, classes, target, weight)
+            factors = class_factors(
+                backend, labelling.class_weight, classes, target, None if ported else weight
+            )
         if has_unseen or factors is not None:
             by_class = np.ones(len(classes)) if factors is None else factors
             target, weight, kept = weigh_classes(backend, by_class, target, weight, kept)
@@ -66,7 +68,7 @@ def read_targets(
         target = checked_numbers(backend, columns.pop("y"), kept, "y", gaps=True)
     if not train:
         check_not_all_missing(backend, target)
-    weight = scaled_weights(backend, weight)
+    weight = scaled_weights(backend, weight, ported)
     offset = checked_numbers(backend, columns.pop("offset"), kept, "offset") if "offset" in columns else None
     query = read_queries(backend, columns.pop("qid"), kept) if "qid" in columns else None
     if train and target.shape[0] != train.target.shape[0]:

@@ -13,7 +13,7 @@ from ...collective.communicator import Placement
 from ...collective.reductions import anywhere
 from ...collective.risk_sets import RiskSets
 from ...formulas.maths import exp
-from ..containers.arrays import computed, on_host
+from ..containers.arrays import computed, off_gpu, on_host
 from ..containers.inputs import open_table
 from ..containers.series import is_series, read_vector
 from ..containers.table import Table
@@ -169,7 +169,7 @@ def read_moments(times: Any, in_days: bool) -> np.ndarray:
     """The `times` of a survival curve, as float64 on the host."""
     if np.ndim(times) == 0 or isinstance(times, range):
         times = list(times) if isinstance(times, range) else [times]
-    vector = read_vector(times, "times")
+    vector = read_vector(off_gpu(times), "times")
     if vector.kind == "duration" and not in_days:
         raise ValueError("times holds durations, but the model's times were numbers, whose unit is unknown.")
     moments = _amounts(vector, "times")

@@ -43,17 +43,17 @@ def positive_rows(
     return xp.take(weight, positive), positive if kept is None else xp.take(kept, positive)
 
 
-def scaled_weights(backend: Backend, weight: Array | None) -> Array | None:
-    """Weights with a mean of at least 1, since penalties count in rows. None if all are 1."""
+def scaled_weights(backend: Backend, weight: Array | None, ported: bool = False) -> Array | None:
+    """Unless `ported`, with a mean of at least 1, since penalties count in rows. None if all are 1."""
     if weight is None:
         return None
     largest = peak(backend, weight)
     if largest > MAX_WEIGHT:
         raise ValueError(f"The largest sample_weight is {largest:.3g}; the limit is {MAX_WEIGHT:g}.")
-    if largest < 1:  # equal weights become exactly 1
+    if largest < 1 and not ported:  # equal weights become exactly 1
         weight = weight / largest
     mean = weighted_mean(backend, weight, None)
-    if mean < 1:
+    if mean < 1 and not ported:
         weight = weight / mean
     return weight if anywhere(backend, weight != 1) else None
 

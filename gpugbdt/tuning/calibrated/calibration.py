@@ -11,8 +11,8 @@ from ...formulas.maths import log
 from ...model.forest import Forest
 from ...training.metrics.measures import loss_metric
 from ...training.objective import Objective
-from ..problem import Problem
-from ..search import Validated
+from ..boosting import Fit
+from ..training_set import TrainingSet, scores_of
 from .stages import in_every_row, rescaled
 
 _POWERS = (1.0, 0.5, 0.75, 1.25)  # noise calls for flatter trees, and an early stop for steeper ones
@@ -26,13 +26,13 @@ class Parameter(NamedTuple):
     trained_share: float  # of all rows, by each of those models
 
     @staticmethod
-    def of(problem: Problem, found: Validated) -> Parameter:
-        forest, rows, others = found.outcome.forest, found.rows, None
-        if problem.splits or total(problem.backend, rows.shape[0]) < problem.train.total_rows:
-            others = problem.scores_of(forest)
-        return Parameter(
-            forest, in_every_row(problem, rows, found.score, others), rows, found.folds.trained_share
-        )
+    def of(ts: TrainingSet, fit: Fit) -> Parameter:
+        held_out, others = fit.held_out, None
+        assert held_out
+        if ts.config.splits or total(ts.backend, held_out.rows.shape[0]) < ts.train.total_rows:
+            others = scores_of(ts, fit.forest)
+        score = in_every_row(ts, held_out, held_out.score, others)
+        return Parameter(fit.forest, score, held_out.rows, held_out.trained_share)
 
     def moved(self, shift: float, power: float = 1.0) -> Parameter:
         """`power` multiplies the trees."""
@@ -62,16 +62,16 @@ def best_shift(objective: Objective, score: Array) -> float:
     return float(objective.best_steps(objective.gradients(score), score, 0, everyone, _LONGEST_SHIFT)[0])
 
 
-def refit_gain(problem: Problem, centre: Parameter) -> float:
+def refit_gain(ts: TrainingSet, centre: Parameter) -> float:
     """The log of the factor by which the final centre errs less than the folds', which had fewer rows.
 
     Half the gap between held-out and training loss is taken for the variance of the model, which more rows
     reduce in proportion. It counts only as far as the model explains the target.
     """
-    if problem.splits or problem.units.kind == "blocks":  # new rows may lie beyond all of these, in time
+    if ts.config.splits or ts.grouping.kind == "blocks":  # new rows may lie beyond all of these, in time
         return 0.0
-    rows = problem.train
-    each = rows.start_scores(problem.base), centre.score, problem.scores_of(centre.forest)
+    rows = ts.train
+    each = rows.start_scores(ts.base), centre.score, scores_of(ts, centre.forest)
     constant, held_out, trained = (centre._replace(score=score).loss(rows) for score in each)
     if not 0 <= trained < held_out < constant:
         return 0.0

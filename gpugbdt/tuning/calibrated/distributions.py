@@ -5,7 +5,6 @@ A spread that is boosted beside its centre sees errors that shrink with every ro
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,24 +12,19 @@ from ...backends.tables import Array
 from ...formulas.maths import exp
 from ...losses.distributions import StudentTail
 from ...model.forest import Forest
-from ...training.config import BoostingConfig, Candidate
-from ...training.metrics.measures import loss_metric
 from ...training.objective import Objective
-from ..automatic import best_evaluated, train
-from ..candidates import Search, search_for
-from ..problem import Outcome, Problem
-from ..search import Validated, choose, validate
+from ..automatic import train_with_held_out
+from ..boosting import Fit
+from ..holdout import choose_holdout
+from ..training_set import TrainingSet, grouped, metrics_of, scores_of, with_objectives
 from .calibration import Parameter, best_shift, refit_gain
 from .families import Family
-from .stages import for_spread, in_every_row
+from .stages import fit_spread, in_every_row, spread_settings
 
 _FEWEST_ROWS = 5
-_QUICK_FOLDS, _BLEND_FOLDS, _SPREAD_FOLDS = 4, 5, 3
-_QUICK_RATE, _BLEND_RATE = 0.15, 0.1
-_FEW_ROWS, _FEW_ROUNDS = 1000, 50  # on a small or noisy table, a blend gains most and costs least
 _ENOUGH_ERRORS = 100_000  # to learn a spread from. A larger table holds out fewer of its folds
-_SPREAD_TREES = Candidate(splitter="random", subsample=0.8, colsample_bynode=0.7, reg_lambda_factor=30)
-# Far errors widen the spread only beyond this. It costs its square in likelihood, and keeps heavy tails from
+_SPREAD_FOLDS = 3
+# Outliers widen the spread only beyond this. It costs its square in likelihood, and keeps heavy tails from
 # widening the central intervals.
 _SLACK = 0.05
 _SWEEPS = 3  # between the spread and the tail, as constants
@@ -41,44 +35,50 @@ _DOUBT = 3.0  # over the rows, widens the spread: it is an estimate, from errors
 _FEW_EVALUATED = 20  # rows, which say little of a spread
 
 
-class _Fit(NamedTuple):
-    outcome: Outcome  # the centre's
+class _Stages(NamedTuple):
+    ts: TrainingSet  # with the centre's derived columns
+    centre: Fit
     parameters: list[Parameter]  # the centre, the spread and any tail
     loss: float  # the held-out negative log likelihood, but for a constant
 
 
-def train_distribution(problem: Problem, family: Family) -> tuple[Outcome, list[Forest]]:
-    """The model of the centre, and the forests of the spread and of any tail."""
-    if (columns := problem.train.target.shape[0]) > 1:
+def train_distribution(ts: TrainingSet, family: Family) -> tuple[TrainingSet, Fit, list[Forest]]:
+    """The fit of the centre, and the forests of the spread and of any tail."""
+    if (columns := ts.train.target.shape[0]) > 1:
         raise ValueError(f"A distribution needs a y with one column, not {columns}.")
-    if (n_rows := problem.train.total_rows) < _FEWEST_ROWS:
+    if (n_rows := ts.train.total_rows) < _FEWEST_ROWS:
         raise ValueError(f"Holding rows out needs {_FEWEST_ROWS} samples, but X has {n_rows} sample(s).")
-    problem = problem.with_units().with_objectives(family.centre([problem.train, *problem.held_out]))
-    fit = _fit(problem, family, problem)
-    if weighted := _by_precision(problem, family, fit):
-        other = _fit(problem, family, weighted)
-        before, after = (one.parameters[0].loss(problem.train) for one in (fit, other))
-        fit = other if other.loss < fit.loss and after <= _LOSS_TOLERANCE * before else fit
-    centre, spread, *tail = fit.parameters
-    spread = spread.moved(_DOUBT / n_rows + (0.0 if problem.config.rounds else refit_gain(problem, centre)))
-    if _evaluation_decides(problem):
-        spread = spread.moved(_shift_to_evaluation(problem, family, [centre, spread, *tail]))
-    outcome = fit.outcome._replace(forest=replace(centre.forest, link=family.loss.link))
-    if not problem.held_out:
-        outcome = outcome._replace(best_score=problem.score(centre.rows, centre.held_out(problem.train)[1]))
-    return outcome, [parameter.forest for parameter in (spread, *tail)]
+    ts = with_objectives(grouped(ts), family.centre(ts.objectives))
+    best = _fit(ts, family, ts)
+    if weighted := _by_precision(best.ts, family, best.parameters):
+        other = _fit(ts, family, with_objectives(ts, weighted))
+        before, after = (one.parameters[0].loss(ts.train) for one in (best, other))
+        best = other if other.loss < best.loss and after <= _LOSS_TOLERANCE * before else best
+    ts, fit, (centre, spread, *tail), _ = best
+    spread = spread.moved(_DOUBT / n_rows + (0.0 if ts.config.rounds else refit_gain(ts, centre)))
+    if _evaluation_decides(ts):
+        spread = spread.moved(_shift_to_evaluation(ts, family, [centre, spread, *tail]))
+    fit = fit._replace(forest=replace(centre.forest, link=family.loss.link))
+    if not ts.has_eval_set:
+        fit = fit._replace(
+            best_score=metrics_of(ts, 0, centre.rows)[-1].measure(centre.held_out(ts.train)[1])
+        )
+    return ts, fit, [parameter.forest for parameter in (spread, *tail)]
 
 
-def _fit(problem: Problem, family: Family, of_centre: Problem) -> _Fit:
-    """Every parameter once."""
-    found, config = _centre(of_centre), _for_errors(problem.config, family)
+def _fit(ts: TrainingSet, family: Family, of_centre: TrainingSet) -> _Stages:
+    """Every parameter once. The centre may be trained on other weights than those of `ts`."""
+    of_centre, centre = train_with_held_out(of_centre, _ENOUGH_ERRORS / ts.train.total_rows)
+    ts, settings = ts._replace(data=of_centre.data), spread_settings(ts.config)
+    if not family.centre_is_mean:  # a mean that grows with the spread is monotone only if the spread is too
+        del settings["monotone_constraints"]
 
     def boosted(objective: Objective) -> Parameter:
-        stage = problem.with_objectives([objective], config)
-        search = Search([config.resolve(_SPREAD_TREES)], _SPREAD_FOLDS, _SPREAD_FOLDS)
-        return Parameter.of(stage, choose(stage, search))
+        stage = with_objectives(ts, [objective], **settings)
+        return Parameter.of(stage, fit_spread(stage, choose_holdout(stage, 1.0, _SPREAD_FOLDS)))
 
-    errors = family.spread(problem.train, in_every_row(problem, found.rows, found.score))
+    assert centre.held_out
+    errors = family.spread(ts.train, in_every_row(ts, centre.held_out, centre.held_out.score))
     spread, tail = boosted(tamed := family.tamed(errors)).calibrated(tamed), []
     spread = spread.moved(max(best_shift(*spread.held_out(errors)) - _SLACK, 0.0))
     if family.has_tail:
@@ -89,65 +89,16 @@ def _fit(problem: Problem, family: Family, of_centre: Problem) -> _Fit:
         tail = [boosted(tails := _of_tail(errors, spread)).calibrated(tails)]
         errors = replace(errors, extra=tail[0].score[0, :])
     loss = spread.loss(replace(errors, loss=type(errors.loss)()))  # not counted from a typical score
-    return _Fit(found.outcome, [Parameter.of(of_centre, found), spread, *tail], loss)
+    return _Stages(ts, centre, [Parameter.of(of_centre, centre), spread, *tail], loss)
 
 
 def _of_tail(errors: Objective, spread: Parameter) -> Objective:
     return replace(errors, loss=StudentTail(), extra=spread.score[0, :])
 
 
-def _centre(problem: Problem) -> Validated:
-    config, n_rows = problem.config, problem.train.total_rows
-    candidates = [config.resolve()] if config.rounds else search_for(config, n_rows).candidates
-
-    def run(folds: int, tried: list[Candidate]) -> Validated:
-        search = Search(tried, folds, min(math.ceil(folds * _ENOUGH_ERRORS / n_rows), folds))
-        return (_evaluated if problem.held_out else choose if config.rounds else validate)(problem, search)
-
-    if config.rounds or config.recipe or config.effort == "best":
-        return run(_QUICK_FOLDS if config.rounds else _BLEND_FOLDS, candidates)
-    # Each candidate is boosted for every fold, so they are fewer and plainer than the regressor's.
-    if config.effort == "fast" or n_rows > _FEW_ROWS:
-        found = run(_QUICK_FOLDS, [config.resolve(replace(candidates[0], learning_rate=_QUICK_RATE))])
-        if config.effort == "fast" or found.outcome.forest.n_rounds > _FEW_ROUNDS:
-            return found
-    plain = [replace(candidate, learning_rate=_BLEND_RATE, style=0) for candidate in candidates]
-    return run(_BLEND_FOLDS, list(map(config.resolve, plain)))
-
-
-def _evaluated(problem: Problem, search: Search) -> Validated:
-    """The evaluation sets choose the candidate and its rounds, and the folds show what errors those make."""
-    config = problem.config
-    if config.rounds or config.recipe:
-        outcome = train(problem)
-    else:
-        best, outcome = best_evaluated(problem, search)
-        search = search._replace(candidates=[best])
-    if not config.recipe:
-        config = replace(config, rounds=outcome.forest.n_rounds)
-    run = validate if config.recipe else choose
-    return run(problem.with_objectives([problem.train], config), search)._replace(outcome=outcome)
-
-
-def _for_errors(config: BoostingConfig, family: Family) -> BoostingConfig:
-    """Rounds are always automatic here, and penalties in the centre's units mean nothing."""
-    return replace(
-        for_spread(config),
-        rounds=None,
-        seed=config.seed + 1,  # other folds, since the centre may have held out only some of its own
-        min_child_weight=None,
-        reg_lambda=None,
-        reg_alpha=0.0,
-        min_split_gain=0.0,
-        max_delta_step=None,
-        # A mean that grows with the spread is monotone only if the spread is too.
-        monotone_constraints=None if family.centre_is_mean else config.monotone_constraints,
-    )
-
-
-def _by_precision(problem: Problem, family: Family, fit: _Fit) -> Problem | None:
-    """The centre's problem given the other parameters, or None if that would change little."""
-    backend = problem.backend
+def _by_precision(ts: TrainingSet, family: Family, parameters: list[Parameter]) -> list[Objective] | None:
+    """The centre's objectives given the other parameters, or None if those would change little."""
+    backend = ts.backend
 
     def weighted(rows: Objective, centre: Array, spread: Array, *tail: Array) -> tuple[Objective, float]:
         log_variance = family.log_variance(backend, centre, spread)[0, :]
@@ -157,29 +108,28 @@ def _by_precision(problem: Problem, family: Family, fit: _Fit) -> Problem | None
         result = replace(rows, weight=weight if rows.weight is None else weight * rows.weight)
         return family.refined(result, spread, *tail), rows.mean(0, excess * excess)
 
-    rows, unevenness = weighted(problem.train, *(parameter.score for parameter in fit.parameters))
+    rows, unevenness = weighted(ts.train, *(parameter.score for parameter in parameters))
     if unevenness < _UNEVEN and not family.has_tail:
         return None
-    stage = problem.with_objectives([rows, *problem.held_out])
-    if _evaluation_decides(problem) and problem.config.eval_metric is None:
-        rows, _ = weighted(problem.held_out[-1], *_evaluation_scores(problem, fit.parameters))
-        stage.set_metrics[-1].append(loss_metric(rows, rows.loss)._replace(name="weighted_loss"))
-    return stage
+    objectives = [rows, *ts.objectives[1:]]
+    if _evaluation_decides(ts):
+        objectives[-1], _ = weighted(objectives[-1], *_evaluation_scores(ts, parameters))
+    return objectives
 
 
-def _evaluation_decides(problem: Problem) -> bool:
-    return bool(problem.held_out and (problem.config.patience or not problem.config.rounds))
+def _evaluation_decides(ts: TrainingSet) -> bool:
+    return ts.has_eval_set and bool(ts.config.patience or not ts.config.rounds)
 
 
-def _evaluation_scores(problem: Problem, parameters: list[Parameter]) -> list[Array]:
+def _evaluation_scores(ts: TrainingSet, parameters: list[Parameter]) -> list[Array]:
     """The last evaluation set's. Only the centre has an offset."""
-    return [problem.scores_of(p.forest, len(problem.held_out), not k) for k, p in enumerate(parameters)]
+    return [scores_of(ts, p.forest, len(ts.objectives) - 1, not k) for k, p in enumerate(parameters)]
 
 
-def _shift_to_evaluation(problem: Problem, family: Family, parameters: list[Parameter]) -> float:
+def _shift_to_evaluation(ts: TrainingSet, family: Family, parameters: list[Parameter]) -> float:
     """An evaluation set that chooses the rounds stands for the new rows, so the spread is to suit it too."""
-    centre, spread, *tail = _evaluation_scores(problem, parameters)
-    errors = family.spread(problem.held_out[-1], centre)
+    centre, spread, *tail = _evaluation_scores(ts, parameters)
+    errors = family.spread(ts.objectives[-1], centre)
     shift = best_shift(replace(errors, extra=tail[0][0, :]) if tail else errors, spread)
     n_rows = errors.total_rows
     chance = 2 / n_rows  # the square of two standard errors of a normal spread's score

@@ -3,47 +3,45 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from ...backends.protocol import Backend
 from ...backends.tables import Array, Edges
-from ...data import arithmetic_program
+from ...data import arithmetic_program, fences
 from ...data.schema import Derived
-from .residuals import agreement, rough_agreement, without_means
+from .residuals import Pilot, agreement, rough_agreement, without_means
 
+_MOST_CHOSEN, _SHORTLIST = 5, 20
+_STANDARD_ERRORS = 3.0  # of evidence, among some hundreds of candidates
 _CELLS = 10  # that a candidate's values are cut into
 _ROWS_FOR_CUTS = 1024
 _LIKE_UNITS = 5.0  # the ratio of spreads up to which two columns are added as they are
-_NARROWER = 0.97  # than the number itself, or else a centred one is just a copy of it
-_SHORTLIST = 4  # times the number that may be chosen
+_CENTRING = 3  # categories that numbers are centred within
+_NARROWER = 0.97  # a centred number's spread over the plain one's. Above this, it is just a copy
 
 
 def choose_numbers(
-    backend: Backend, values: Mapping[int, np.ndarray], codes: Mapping[int, np.ndarray],
-    residuals: np.ndarray, allowed: Callable[[Derived], bool], most: int, standard_errors: float,
+    backend: Backend, values: Mapping[int, np.ndarray], codes: Mapping[int, np.ndarray], pilot: Pilot,
+    allowed: Callable[[Derived], bool],
 ) -> list[Derived]:  # fmt: skip
     """Takes the candidate that best explains the residuals, takes that out of them, and repeats.
 
     `values` and `codes` have a sample of some numeric and of some category columns, by their numbers.
     """
-    crosses = list(filter(allowed, _crosses(values)))
-    pairs = filter(allowed, (Derived("centred", pair) for pair in itertools.product(values, codes)))
-    centred = {d: _centred(values[d.operands[0]], codes[d.operands[1]]) for d in pairs}
-    centred = {
-        d: own for d, own in centred.items() if _spread(own) < _NARROWER * _spread(values[d.operands[0]])
-    }
     cells: dict[Derived, np.ndarray] = {}
-    if crosses:
+    if crosses := list(filter(allowed, _crosses(values))):
         cells |= zip(crosses, _cells(backend, _crossed(backend, values, crosses)), strict=True)
-    if centred:
+    if centred := {d: own for d, own in _centred_numbers(values, codes, pilot.targets) if allowed(d)}:
         block = np.stack(list(centred.values()))
         cells |= zip(centred, _cells(backend, backend.asarray(block).T), strict=True)
-    shortlist = sorted(cells, key=lambda d: -rough_agreement(cells[d], residuals))[: _SHORTLIST * most]
+    residuals = pilot.residuals
+    shortlist = sorted(cells, key=lambda d: -rough_agreement(cells[d], residuals))[:_SHORTLIST]
     evidence, chosen = dict.fromkeys(shortlist, np.inf), list[Derived]()
-    while evidence and len(chosen) < most:
-        evidence = {d: z for d in evidence if (z := agreement(cells[d], residuals)) > standard_errors}
+    while evidence and len(chosen) < _MOST_CHOSEN:
+        evidence = {d: z for d in evidence if (z := agreement(cells[d], residuals)) > _STANDARD_ERRORS}
         if evidence:
             chosen.append(best := max(evidence, key=evidence.__getitem__))
             residuals = without_means(cells[best], residuals)
@@ -69,12 +67,37 @@ def _crosses(values: Mapping[int, np.ndarray]) -> Iterator[Derived]:
         yield from (Derived(operation, pair) for operation in "/*")
 
 
-def _centred(values: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """Less the mean of the level's other rows, or NaN without any."""
-    finite = np.isfinite(values)
-    own = np.where(finite, values, 0.0)
-    with np.errstate(all="ignore"):
-        return values - (np.bincount(level, own)[level] - own) / (np.bincount(level, finite)[level] - finite)
+def _centred_numbers(
+    values: Mapping[int, np.ndarray], codes: Mapping[int, np.ndarray], targets: np.ndarray
+) -> Iterator[tuple[Derived, np.ndarray]]:
+    """Each number less the mean of its level's other rows, where the levels' means say nothing of the target.
+
+    A number whose means do follow the target's may be made of it, as a target encoding or a lag is. The
+    other rows of a level then hold this row's target, and their mean would leak it.
+    """
+    for category, level in itertools.islice(codes.items(), _CENTRING):
+        for number, own in values.items():
+            low, high = fences(own)
+            usual = np.isfinite(own) & (own >= low) & (own <= high)
+            sizes, kept = np.bincount(level, usual), np.where(usual, own, 0.0)
+            with np.errstate(all="ignore"):
+                sums = np.bincount(level, kept)
+                centred = own - (sums[level] - kept) / (sizes[level] - usual)
+            if _spread(centred) < _NARROWER * _spread(own) and not _means_follow(level, sums, sizes, targets):
+                yield Derived("centred", (number, category)), centred
+
+
+def _means_follow(level: np.ndarray, sums: np.ndarray, sizes: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether Spearman's correlation of the levels' means with a target's is over two standard errors."""
+    seen = np.flatnonzero(sizes > 1)
+    if len(seen) < 10:  # too few to tell, and trees separate so few levels by themselves
+        return True
+    means = [
+        sums[seen] / sizes[seen],
+        *(np.bincount(level, t)[seen] / np.bincount(level)[seen] for t in targets),
+    ]
+    own, *others = (2 * np.argsort(np.argsort(m, kind="stable")) - (len(seen) - 1) for m in means)
+    return any(abs(int(own @ other)) * math.sqrt(len(seen) - 1) > 2 * int(own @ own) for other in others)
 
 
 def _crossed(backend: Backend, values: Mapping[int, np.ndarray], crosses: list[Derived]) -> Array:

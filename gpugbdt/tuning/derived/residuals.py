@@ -10,45 +10,59 @@ import numpy as np
 
 from ...collective.rows import gather_values
 from ...formulas.sums import ordered_sum
-from ...training.config import Candidate
+from ...training.config import Hyperparameters
+from ...training.gradients import Gradients
 from ...training.loop import run
-from ...training.objective import Objective
-from ..problem import Problem
+from ..boosting import new_booster, tree_parameters
+from ..training_set import TrainingSet
 
-_PILOT = Candidate(learning_rate=0.25, reg_lambda_factor=10, robust_rows=5.0)
-_PILOT_ROUNDS = 40
+_PILOT = Hyperparameters(learning_rate=0.3, max_depth=2, reg_lambda_factor=10, robust_rows=5.0)
+_PILOT_ROUNDS = 32
 _MOST_OUTPUTS, _OUTPUTS_LOOKED_AT = 3, 16
-_CLIP = 4.0  # deviations
+_CLIP = 4.0  # standard deviations
 _PRIOR_ROWS = 5  # shrink a cell's mean
 
 
 class Pilot(NamedTuple):
-    residuals: np.ndarray  # (outputs, sample rows), centred, and of about unit variance
-    columns: list[int]  # those that its trees could use, by descending gain
+    """For a sample of rows. Each array is (outputs, rows), centred, and of about unit variance."""
+
+    residuals: np.ndarray
+    targets: np.ndarray  # the residuals before any tree
+    columns: list[int]  # all of them, by descending gain
+
+    def of_rows(self, rows: slice) -> Pilot:
+        return Pilot(self.residuals[:, rows], self.targets[:, rows], self.columns)
 
 
-def run_pilot(
-    problem: Problem, train: Objective, depth: int, derived: tuple[int, ...], places: np.ndarray
-) -> Pilot:
+def run_pilot(ts: TrainingSet, places: np.ndarray) -> Pilot:
     """`places` are those of the shard's rows that are in the sample."""
-    backend, schema = problem.backend, problem.data.schema
-    booster = problem.booster(replace(_PILOT, max_depth=depth, derived=derived), [train, *problem.held_out])
+    schema, train, placement = ts.data.schema, ts.train, ts.data.sets[0].placement
+    assert placement is not None
+    hyper = replace(_PILOT, derived=tuple(range(len(schema.derived))))
+    booster = new_booster(ts, hyper, tree_parameters(ts, hyper), ts.objectives)
     run(booster, _PILOT_ROUNDS, [])
-    forest, now = booster.forest(), train.gradients(booster.score)
+    forest = booster.forest()
     split = forest.feature >= 0
     gain = np.bincount(
         schema.column_of_feature[forest.feature[split]], forest.gain[split], len(schema.origins)
     )
-    columns = [*range(len(schema.columns)), *(len(schema.columns) + place for place in derived)]
-    placement, count = problem.deriver.placement, min(train.n_outputs, _OUTPUTS_LOOKED_AT)
-    residuals = [
-        _standardised(gather_values(backend, placement, places, now.weighted_derivatives(int(output))[0]))
-        for output in np.arange(count) * train.n_outputs // count
-    ]
+
+    def sampled(now: Gradients, output: int) -> tuple[float, np.ndarray]:
+        return _standardised(
+            gather_values(ts.backend, placement, places, now.weighted_derivatives(output)[0])
+        )
+
+    first, last = train.gradients(train.start_scores(ts.base)), train.gradients(booster.score)
+    count = min(train.n_outputs, _OUTPUTS_LOOKED_AT)
+    residuals = {k: sampled(last, k) for k in (np.arange(count) * train.n_outputs // count).tolist()}
+    outputs = list(residuals)
     if train.loss.link.probabilities:  # the classes in which most is left to learn
-        residuals.sort(key=lambda found: -found[0])
-    kept = np.stack([values for _, values in residuals[:_MOST_OUTPUTS]])
-    return Pilot(kept, sorted(columns, key=lambda number: -gain[number]))
+        outputs.sort(key=lambda k: -residuals[k][0])
+    return Pilot(
+        np.stack([residuals[k][1] for k in outputs[:_MOST_OUTPUTS]]),
+        np.stack([sampled(first, k)[1] for k in outputs[:_MOST_OUTPUTS]]),
+        np.argsort(-gain, kind="stable").tolist(),
+    )
 
 
 def _standardised(values: np.ndarray) -> tuple[float, np.ndarray]:
@@ -62,7 +76,7 @@ def _standardised(values: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def rough_agreement(cell: np.ndarray, residuals: np.ndarray) -> float:
-    """A quicker guide to `agreement`."""
+    """A quicker approximation of `agreement`, for making a shortlist."""
     size = np.bincount(cell)
     squares = sum(np.square(np.bincount(cell, own)) for own in residuals)
     return float(ordered_sum((squares - len(residuals) * size) / (size + _PRIOR_ROWS)))

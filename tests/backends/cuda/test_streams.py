@@ -8,10 +8,8 @@ from sklearn.base import clone
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival, cross_validate
 from gpugbdt.backends.devices import choose_backend
 from gpugbdt.training.boosting import Booster
-from gpugbdt.tuning import candidates
-from gpugbdt.tuning.derived import residuals
 from tests.emulator.ordering import StreamWatch
-from tests.helpers import assert_same_forest
+from tests.helpers import assert_same_forest, shorten_search
 
 RNG = np.random.default_rng(0)
 X = RNG.lognormal(0, 1, (120, 2))
@@ -37,8 +35,7 @@ def rounds(cupy, monkeypatch):
         add_round(booster)
 
     monkeypatch.setattr(Booster, "add_round", noted)
-    monkeypatch.setattr(candidates, "_MOST_STEPS", 0.8)
-    monkeypatch.setattr(residuals, "_PILOT_ROUNDS", 2)
+    shorten_search(monkeypatch, steps=0.8, candidates=3)
     return streams
 
 

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpugbdt
 from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor
 from gpugbdt.backends.devices import choose_backend
-from gpugbdt.data import Deriver, read_features, reading_of
+from gpugbdt.data import add_derived, read_features, reading_of
 from gpugbdt.data.schema import Column, Derived, Schema
 from gpugbdt.data.sources import ALL
 from gpugbdt.model import file
@@ -59,10 +59,9 @@ def test_they_are_what_pandas_computes(model):
 
 def test_a_training_row_cannot_read_its_target_from_a_combination():
     noise, backend = np.random.default_rng(0).normal(size=len(Y)), choose_backend("cpu")
-    deriver = Deriver(backend, prepared(X, noise + 3 * X.day.cat.codes))
-    deriver.add([Derived("&", (2, 3, 4))])
-    trained_on = deriver.data.sets[0].source.read(backend, ALL, ALL)[:, -2]
-    predicted_from = read_features(X, deriver.data.schema, "").read(backend, ALL, ALL)[:, -2]
+    data = add_derived(backend, prepared(X, noise + 3 * X.day.cat.codes), [Derived("&", (2, 3, 4))])
+    trained_on = data.sets[0].source.read(backend, ALL, ALL)[:, -2]
+    predicted_from = read_features(X, data.schema, "").read(backend, ALL, ALL)[:, -2]
     assert abs(np.corrcoef(trained_on, noise)[0, 1]) < 0.08 < 0.15 < np.corrcoef(predicted_from, noise)[0, 1]
 
 

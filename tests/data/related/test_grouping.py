@@ -10,7 +10,7 @@ from gpugbdt.backends.devices import choose_backend
 from gpugbdt.backends.tables import SparseBins
 from gpugbdt.data.containers.batches import Partitions, RawData
 from gpugbdt.data.dataset import Dataset, prepare
-from gpugbdt.data.preparation import with_units
+from gpugbdt.data.preparation import with_grouping
 from gpugbdt.data.related import copies
 from tests.data.common import prepared
 from tests.helpers import coin, customers
@@ -25,10 +25,10 @@ SHOP = RNG.integers(80, size=N)
 BY_SHOP = RNG.normal(size=(80, 6))
 
 
-def units(X, y, device="cpu", **options):
+def grouping(X, y, device="cpu", **options):
     backend = choose_backend(device)
     with backend.session():
-        found = with_units(backend, prepared(X, y, device=device, **options)).sets[0].units
+        found = with_grouping(backend, prepared(X, y, device=device, **options)).sets[0].grouping
         return found if found.of_row is None else found._replace(of_row=backend.to_host(found.of_row))
 
 
@@ -58,7 +58,7 @@ UNRELATED = {
 
 @pytest.mark.parametrize("name", UNRELATED)
 def test_rows_that_are_only_sorted_or_recur_by_chance(name):
-    assert units(*UNRELATED[name]).kind == "rows"
+    assert grouping(*UNRELATED[name]).kind == "rows"
 
 
 @pytest.mark.parametrize("columns", [1, 4])
@@ -66,8 +66,8 @@ def test_rows_that_are_only_sorted_or_recur_by_chance(name):
 def test_copies(columns, sample, monkeypatch):
     monkeypatch.setattr(copies, "_SAMPLE", sample)
     rows = RNG.permutation(np.r_[np.arange(1500), np.arange(300), np.arange(100)])
-    found = units(X[rows, :columns], Y[rows])
-    assert (found.kind, found.n_units) == ("copies", 300)
+    found = grouping(X[rows, :columns], Y[rows])
+    assert (found.kind, found.n_groups) == ("copies", 300)
     assert_array_equal(found.of_row < 0, rows >= 300)
     assert len(set(zip(found.of_row[rows < 300], rows[rows < 300], strict=True))) == 300
 
@@ -77,9 +77,9 @@ def test_a_repeated_table_of_few_values(times):
     rng = np.random.default_rng(1)
     table = rng.integers([20, 6, 3], size=(500, 3))
     y, rows = coin(rng, table[:, 0] / 10 - 1), rng.permutation(np.tile(np.arange(500), times))
-    assert units(table, y, labels=True).kind == "rows"
-    found = units(table[rows], y[rows], labels=True)
-    assert (found.kind, found.n_units) == ("copies", 500)
+    assert grouping(table, y, labels=True).kind == "rows"
+    found = grouping(table[rows], y[rows], labels=True)
+    assert (found.kind, found.n_groups) == ("copies", 500)
     assert_array_equal(np.bincount(found.of_row), times)
 
 
@@ -93,7 +93,7 @@ def test_uneven_copies_in_a_table_of_few_values(kind, device):
         "oversampled": np.r_[np.arange(700), rng.choice(np.flatnonzero(y[:700]), 500)],
     }.get(kind, np.arange(1500))
     rows = rng.permutation(rows)
-    found = units(table[rows], y[rows], labels=True, device=device)
+    found = grouping(table[rows], y[rows], labels=True, device=device)
     if kind in ("noisy", "rule"):
         assert found.kind == "rows"
     else:
@@ -104,35 +104,35 @@ def test_runs_longer_than_a_block_stay_whole():
     rng = np.random.default_rng(1)
     subject = np.repeat(np.arange(16), rng.integers(120, 200, 16))
     table = rng.normal(size=(16, 5))[subject] + 0.02 * rng.normal(size=(len(subject), 5))
-    found = units(table, table[:, 0] + rng.normal(size=16)[subject])
-    assert found.n_units >= 12
+    found = grouping(table, table[:, 0] + rng.normal(size=16)[subject])
+    assert found.n_groups >= 12
     assert len(set(zip(subject, found.of_row, strict=True))) == 16
 
 
 def test_an_oversampled_rare_class_is_not_negligible():
     rows = RNG.permutation(np.r_[np.arange(N), np.tile(np.arange(8), 2)])
-    assert_array_equal(units(X[rows], rows < 8, labels=True).of_row >= 0, rows < 8)
+    assert_array_equal(grouping(X[rows], rows < 8, labels=True).of_row >= 0, rows < 8)
 
 
 @pytest.mark.parametrize(("count", "rows_each"), [(400, 6), (60, 5), (100, 30)])
 @pytest.mark.parametrize("with_id", [False, True])
 def test_blocks_end_between_customers(count, rows_each, with_id):
     table, y, customer = customers(count, rows_each, with_id=with_id)
-    found = units(table, y, labels=True)
+    found = grouping(table, y, labels=True)
     assert found.kind == "blocks"
     assert len(set(zip(customer, found.of_row, strict=True))) == count
 
 
 def test_series_alone_or_taking_turns():
-    assert units(drifting(N, 3), Y).kind == "blocks"
+    assert grouping(drifting(N, 3), Y).kind == "blocks"
     panel = np.stack([drifting(N // 8, 8) for _ in range(3)], axis=2).reshape(N, 3)
-    assert units(panel, Y).kind == "blocks"
-    assert units({"when": pd.date_range("2020", periods=N), "x": X[:, 0]}, Y).kind == "blocks"
+    assert grouping(panel, Y).kind == "blocks"
+    assert grouping({"when": pd.date_range("2020", periods=N), "x": X[:, 0]}, Y).kind == "blocks"
 
 
-def test_a_rare_class_that_lies_together_is_spread_over_blocks():
+def test_a_rare_class_that_lies_together_is_split_by_rows():
     table, _, customer = customers(500)
-    assert len(set(units(table, customer < 10, labels=True).of_row[customer < 10])) >= 5
+    assert_array_equal(grouping(table, customer < 10, labels=True).of_row < 0, customer < 10)
 
 
 def mixed_table():
@@ -147,7 +147,7 @@ def mixed_table():
 def test_every_device_finds_the_same(device):
     rows = RNG.integers(500, size=900)
     for table in (mixed_table(), (X[rows], Y[rows])):
-        assert_array_equal(units(*table, device=device).of_row, units(*table).of_row)
+        assert_array_equal(grouping(*table, device=device).of_row, grouping(*table).of_row)
     backend = choose_backend(device)
     ours, theirs = (prepared(*mixed_table(), device=d) for d in (device, "cpu"))
     assert theirs.schema.columns[-1].n_sets == 1
@@ -160,9 +160,9 @@ def test_sparse_tables(device, ordered):
     rows = np.repeat(np.arange(300), 4) if ordered else RNG.integers(300, size=600)
     sparse, y = scipy.sparse.csr_array(dense[rows]), Y[rows]
     assert isinstance(prepared(sparse, y).bins, SparseBins)
-    found = units(sparse, y, device=device)
+    found = grouping(sparse, y, device=device)
     assert found.kind == ("blocks" if ordered else "copies")
-    assert_array_equal(found.of_row, units(dense[rows], y).of_row)
+    assert_array_equal(found.of_row, grouping(dense[rows], y).of_row)
 
 
 @pytest.mark.parametrize("groups", [None, np.array([f"g{k % 37}" for k in range(1400)], object)])
@@ -180,5 +180,5 @@ def test_batches_and_shards_find_the_same(groups):
 
     for part in (prepared(Dataset.from_batches(lambda: batches), None), *run_shards(3, on_shard)):
         rows = part.sets[0].placement.numbers()
-        assert_array_equal(part.sets[0].units.of_row, whole.sets[0].units.of_row[rows])
+        assert_array_equal(part.sets[0].grouping.of_row, whole.sets[0].grouping.of_row[rows])
         assert_array_equal(part.bins.columns, whole.bins.columns[:, rows])

@@ -1,0 +1,107 @@
+"""Reads a training set, and decides what the automatic fit will do. No clock or device has a say."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..data.schema import Derived
+from ..training.config import Hyperparameters
+from ..training.stopping import Stopping
+from .candidates import CANDIDATES, Candidate, for_large_table
+from .derived.choosing import choose_derived
+from .holdout import Holdout, choose_holdout
+from .training_set import TrainingSet
+
+
+class Effort(NamedTuple):
+    candidates: int  # how many are taken from the list
+    held_out: float  # rows, in multiples of the square root of the table's
+    search_rate: float  # the learning rate under validation
+    max_steps: float  # rounds times the learning rate
+    refit_rounds: int  # the refit lowers the learning rate until it takes about so many rounds,
+    lowest_rate: float  # but not below this
+
+
+EFFORTS = {
+    "fast": Effort(1, 10, 0.3, 45, 100, 0.1),
+    "normal": Effort(4, 40, 0.2, 100, 400, 0.05),
+    "best": Effort(len(CANDIDATES), 160, 0.1, 200, 2000, 0.03),
+}
+_PATIENCE_STEPS = 2.0  # rounds times the learning rate
+_MIN_GAIN = 1e-3  # of the loss, within the patience
+_MOST_ROUNDS = 20_000  # whatever learning rate the user sets
+_TINY_TABLE = 100  # rows. Up to here every row counts, so there are ten folds and no sampling of rows
+_SMALL_TABLE = 5_000  # up to here, the best single candidate has random cuts
+_LARGE_TABLE = 100_000  # above this trees are deeper, and half as many candidates do as well
+_HUGE_TABLE = 1_000_000  # above this the default is one model with no refit, about as quick as a plain fit
+# New rows may be related to the training rows after all, and held-out copies or blocks cannot show what more
+# rounds would gain on those. So take the last round whose loss is within this share of the best.
+_TOLERANCE = 0.005
+
+
+class Plan(NamedTuple):
+    holdout: Holdout
+    candidates: tuple[Candidate, ...]
+    derived: tuple[Derived, ...]
+    stopping: Stopping
+    refit_rounds: int
+    lowest_rate: float
+
+    def refit_rate(self, rate: float, rounds: float) -> float:
+        """The learning rate for the refit of a candidate that was best after so many rounds at `rate`."""
+        return min(max(round(rate * rounds / self.refit_rounds, 3), self.lowest_rate), rate)
+
+
+def make_plan(ts: TrainingSet, holdout: Holdout | None = None, single: bool = False) -> Plan:
+    """Callbacks follow one model from its first round to its last, so they need a `single` candidate."""
+    config, n_rows = ts.config, ts.train.total_rows
+    effort = EFFORTS[config.effort]
+    huge = n_rows > _HUGE_TABLE and config.effort != "best"
+    if holdout is None and ts.has_eval_set:
+        holdout = Holdout("eval_set")
+    elif holdout is None:
+        holdout = choose_holdout(ts, effort.held_out / math.sqrt(n_rows), 10 if n_rows <= _TINY_TABLE else 5)
+        if huge and not single and holdout.kind != "groups" and holdout.n_splits >= 20 * holdout.n_used:
+            holdout = holdout._replace(refit=False)
+    # The softmax's hessians are upper bounds, twice the usual ones, so its steps are half as long.
+    factor = 2 if ts.train.loss.link.coupled and config.multiclass_hessian == "bound" else 1
+    rate = float(config.chosen.get("learning_rate", factor * effort.search_rate if holdout.refit else 0.1))
+    count = 1 if single or huge else -(-effort.candidates // (2 if n_rows > _LARGE_TABLE else 1))
+    derived = choose_derived(ts) if config.derive_columns and count > 1 else ()
+    return Plan(
+        holdout,
+        _candidates(ts, count, rate, len(derived)),
+        derived,
+        stopping_at(ts, rate)._replace(tolerance=_TOLERANCE * (holdout.kind in ("copies", "blocks"))),
+        effort.refit_rounds,
+        rate if "learning_rate" in config.chosen else factor * effort.lowest_rate,
+    )
+
+
+def stopping_at(ts: TrainingSet, rate: float) -> Stopping:
+    """A lower learning rate gets more rounds and more patience."""
+    effort, rate = EFFORTS[ts.config.effort], max(rate, 1 / _MOST_ROUNDS)
+    rate = min(rate, effort.search_rate)
+    patience = ts.config.patience or min(math.ceil(_PATIENCE_STEPS / rate), _MOST_ROUNDS // 20)
+    return Stopping(min(math.ceil(effort.max_steps / rate), _MOST_ROUNDS), patience, _MIN_GAIN)
+
+
+def _candidates(ts: TrainingSet, count: int, rate: float, n_derived: int) -> tuple[Candidate, ...]:
+    """The first `count`, with the user's values in place of theirs. Skips those that end up identical."""
+    config, distinct = ts.config, dict[Hyperparameters, Candidate]()
+    listed = CANDIDATES[:count]
+    if ts.train.total_rows > _LARGE_TABLE:
+        listed = tuple(map(for_large_table, listed))
+    elif count == 1 and ts.train.total_rows <= _SMALL_TABLE:
+        listed = tuple(candidate for candidate in CANDIDATES if candidate.name == "random")
+    for name, params, uses_derived in listed:
+        derived = tuple(range(n_derived)) if uses_derived else ()
+        leaf = min(params.robust_rows, ts.train.total_rows / 10)
+        params = replace(params, learning_rate=rate, derived=derived, robust_rows=leaf)
+        params = config.resolve(
+            replace(params, subsample=1.0) if ts.train.total_rows <= _TINY_TABLE else params
+        )
+        distinct.setdefault(params, Candidate(name, params, bool(derived)))
+    return tuple(distinct.values())
