@@ -1,7 +1,8 @@
 """Whether a category's levels differ in how they respond to another column.
 
-Target statistics carry only a level's mean. Splits on sets of levels learn the rest, but fit noise readily,
-so a column of many levels gets them only where an analysis of variance on a sample shows a gain.
+Target statistics carry only a level's mean. Splits on sets of levels can learn interactions too, but they
+overfit: on real tables they cost 2.5% if always allowed. So a column of many levels gets them only where a
+two-way analysis of variance on a sample finds an interaction.
 """
 
 from __future__ import annotations
@@ -15,12 +16,13 @@ from ...collective.rows import gather_values, marked_places, row_numbers
 from ...formulas.sampling import mix
 from ..related.coded import CodedTable
 
-_FEWEST_ROWS = 8  # of a level that keeps its identity
+_FEWEST_ROWS = 8  # that a level needs to take part in set splits
 _MOST_SETS = 16  # categorical features for one column
 _SAMPLE_ROWS, _SAMPLE_LEVELS, _COLUMNS = 1 << 13, 128, 1024
-_PARTS = 4  # that the other column is cut into
-# Set splits pay where they explain this many rows' worth of each level's variance, or this share of it.
-_ROWS_WORTH, _LARGE_SHARE = 16, 0.15
+_PARTS = 4  # the other column is cut into this many parts for the test, and its square for main effects
+# The interaction must explain this share of the variance within levels. Large levels overfit less, and
+# need only the share that `_ROWS_WORTH` of their rows make up.
+_LARGE_SHARE, _ROWS_WORTH = 0.15, 16
 _STANDARD_ERRORS = 2.5
 _SAMPLE_KEY = 3
 
@@ -57,13 +59,13 @@ def interacts(table: CodedTable, column: int, counts: np.ndarray, residuals: Arr
     cuts = [_parts(v, kind == "category") for v, kind in zip(values, table.kinds[others], strict=True)]
     least_share = min(_LARGE_SHARE, _ROWS_WORTH * len(levels) / counts[levels].sum())
     return any(
-        _differ(level, cuts, np.nan_to_num(residual), least_share)
+        _has_interaction(level, cuts, np.nan_to_num(residual), least_share)
         for residual in gather_values(backend, table.placement, places, residuals)
     )
 
 
 def _parts(values: np.ndarray, categorical: bool) -> np.ndarray:
-    """Each row's place among up to 16 parts of a column: its quantiles, or its levels by turns."""
+    """Each row's place among up to 16 parts of a column: its quantiles, or its level's code modulo 16."""
     if categorical:
         return (values % _PARTS * _PARTS + values // _PARTS % _PARTS).astype(np.uint8)
     counts = np.bincount(values)
@@ -75,11 +77,13 @@ def _centred(values: np.ndarray, group: np.ndarray) -> np.ndarray:
     return values - (np.bincount(group, values) / np.maximum(np.bincount(group), 1))[group]
 
 
-def _differ(level: np.ndarray, cuts: list[np.ndarray], residual: np.ndarray, least_share: float) -> bool:
+def _has_interaction(
+    level: np.ndarray, cuts: list[np.ndarray], residual: np.ndarray, least_share: float
+) -> bool:
     """Whether some column's parts explain `least_share` of the variance within the levels."""
     residual = _centred(residual, level)
-    residual = residual / (np.abs(residual).max(initial=0.0) or 1.0)  # its fourth power must be a float
-    for parts in cuts:  # the main effects
+    residual = residual / (np.abs(residual).max(initial=0.0) or 1.0)  # so that its fourth power is finite
+    for parts in cuts:  # remove each column's main effect
         residual = _centred(residual, parts)
     residual = _centred(residual, level)
     squares = np.bincount(level, residual * residual)
@@ -90,7 +94,7 @@ def _differ(level: np.ndarray, cuts: list[np.ndarray], residual: np.ndarray, lea
             np.bincount(cell, w, len(squares) * _PARTS).reshape(-1, _PARTS) for w in (None, residual)
         )
         between = np.cumsum(total * total / np.maximum(size, 1), axis=1)[:, -1]
-        excess = between - (np.count_nonzero(size, axis=1) - 1) * variance  # over that of shuffled rows
+        excess = between - (np.count_nonzero(size, axis=1) - 1) * variance  # beyond what chance gives
         error = math.sqrt(math.fsum(excess * excess))
         if math.fsum(excess) > max(_STANDARD_ERRORS * error, least_share * math.fsum(squares)):
             return True

@@ -1,4 +1,4 @@
-"""What is to be predicted, as quantities whose means describe the levels of a category.
+"""The target as target statistics see it: one or more quantities, whose means describe a category's levels.
 
 A quantity is the target net of any offset, on the scale that the loss cares about. Its summaries are:
 
@@ -29,11 +29,13 @@ from ..binning.edges import sample_places
 from ..targets.times import Times
 
 MAX_OUTPUTS = 16  # that get statistics
-FENCE = 5.0  # times the distance from the median that nine rows in ten stay within: 8 sigma, if normal
-_SKEWED = 0.3  # the median deviation over the root mean square, which is 0.67 if normal
-_LEAST_EXPECTED = 0.25  # of the mean, added to each row's events, or an early one would be a wild value
+# An outlier is this many times further from the median than 90% of the rows: 8 sigma for a normal target.
+FENCE = 5.0
+_LEAST_EXPECTED = (
+    0.25  # of the mean, added to each row's expected events so that an early event is no outlier
+)
 _CLASS_KEY = 2
-_BASE_SWEEPS = 8
+_INTERCEPT_STEPS = 8  # of iterative scaling, which fits each class's intercept beside an offset
 
 
 class Aim(NamedTuple):
@@ -116,7 +118,7 @@ class Outcomes:
         )
 
     def _probabilities(self, scores: Array, observed: list[Array]) -> Array:
-        """The softmax of `scores`, each class's shifted until it expects as many rows as it has."""
+        """The softmax of `scores`, with an intercept for each class that matches its observed total."""
         backend, xp = self.backend, self.backend.xp
         known = xp.astype(~xp.isnan(observed[0]), xp.float64)
         weight = known if self.weight is None else known * self.weight
@@ -126,7 +128,7 @@ class Outcomes:
             return log(np.maximum(totals, 1e-300))
 
         wanted = log_totals(observed)
-        for _ in range(_BASE_SWEEPS):
+        for _ in range(_INTERCEPT_STEPS):
             (expected,) = backend.elementwise(exp.program, scores - backend.log_sum_exp(scores))
             shift = wanted - log_totals(expected[k, :] for k in range(len(observed)))
             scores = scores + backend.asarray(np.clip(shift, -30.0, 30.0)[:, None])
@@ -138,29 +140,29 @@ class Outcomes:
             return values
         if summary in ("mean", "spread"):
             centre, distances = _deviations(sample)
-            reach = FENCE * float(_at(distances, 0.9)) if len(distances) else np.inf
+            reach = FENCE * float(_quantile(distances, 0.9)) if len(distances) else np.inf
             result = xp.clip(values, centre - reach, centre + reach)
             result = abs(result - centre) if summary == "spread" else result
         elif summary == "rank":
-            edges = np.unique(_at(sample, np.arange(1, MAX_BINS) / MAX_BINS))
+            edges = np.unique(_quantile(sample, np.arange(1, MAX_BINS) / MAX_BINS))
             bounds = np.r_[0, np.searchsorted(sample, edges, side="right"), len(sample)]
             ranks = self.backend.asarray(0.5 * (bounds[:-1] + bounds[1:]))
             result = xp.take(ranks, xp.searchsorted(self.backend.asarray(edges), values))
         else:
-            result = xp.astype(values > float(_at(sample, summary)), xp.float64)
+            result = xp.astype(values > float(_quantile(sample, summary)), xp.float64)
         return xp.where(xp.isnan(values), xp.nan, result)
 
     def summaries(self) -> tuple[str | float, ...]:
-        """Those that suit the loss and the target."""
+        """The summaries that suit the loss."""
         spread = ("spread",) if self.aim.spread else ()
         if levels := self.aim.quantiles:
             return "rank", *sorted({min(levels), max(levels)} - {0.5}), *spread
-        scale_free = self.aim.link is Link.EXP and self.aim.power == 2
-        skewed = scale_free or any(q.sample is not None and _is_skewed(q.sample) for q in self.quantities())
-        return ("mean", "rank", *spread) if skewed else ("mean", *spread)
+        # The gamma and Tweedie losses need small means told apart, which shrinkage to the mean blurs.
+        relative = self.aim.link is Link.EXP and self.aim.power > 1
+        return ("mean", "rank", *spread) if relative else ("mean", *spread)
 
     def effective_rows(self) -> float:
-        """How many normal rows would pin a level's mean down as surely: about 3 for each rare event."""
+        """The number of rows, discounted by the target's kurtosis. A rare event counts as about 3 rows."""
         backend, xp, total = self.backend, self.backend.xp, self.placement.total
         if self.aim.quantiles:
             return total
@@ -178,13 +180,13 @@ class Outcomes:
         return sum(found) / len(found) if found else total
 
 
-def _at(ordered: np.ndarray, level: Any) -> Any:
+def _quantile(ordered: np.ndarray, level: Any) -> Any:
     return ordered[np.minimum(np.int64(level * len(ordered)), len(ordered) - 1)]
 
 
 def _deviations(sample: np.ndarray) -> tuple[float, np.ndarray]:
     """The median, and the ascending distances from it of the values that differ from it."""
-    centre = float(_at(sample, 0.5))
+    centre = float(_quantile(sample, 0.5))
     return centre, np.sort(np.abs(sample[sample != centre] - centre))
 
 
@@ -195,13 +197,5 @@ def fences(sample: np.ndarray) -> tuple[float, float]:
         return -np.inf, np.inf
     with np.errstate(over="ignore"):
         centre, distances = _deviations(sample)
-    reach = FENCE * float(_at(distances, 0.9))
+    reach = FENCE * float(_quantile(distances, 0.9))
     return centre - reach, centre + reach
-
-
-def _is_skewed(sample: np.ndarray) -> bool:
-    distances = _deviations(sample)[1]
-    if not len(distances):
-        return False
-    shares = np.minimum(distances / _at(distances, 0.9), FENCE)
-    return bool(_at(shares, 0.5) < _SKEWED * np.sqrt(np.cumsum(shares * shares)[-1] / len(shares)))

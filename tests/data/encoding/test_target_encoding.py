@@ -133,3 +133,10 @@ def test_an_unseen_level_is_like_the_levels_and_not_like_the_blanks(levels, blan
     unseen, missing = model.predict(pd.DataFrame({"shop": [-7, np.nan], "x": 0.0}))
     assert (0.15 < unseen < 0.85) if levels > 4 else (-0.1 < unseen < 0.85)
     assert missing == pytest.approx(50, abs=0.5)
+
+
+@pytest.mark.parametrize("levels", [60, 600, 6000])
+def test_a_column_of_noise_gets_neither_statistics_nor_counts(levels):
+    rng, X, _ = shops(levels)
+    statistics = prepared(X, X.x + rng.normal(size=9000)).schema.columns[0].statistics
+    assert (statistics[:-2] == [0, 1]).all()
