@@ -26,6 +26,7 @@ from .derived.describing import column_names, feature_names, only, pruned, with_
 from .derived.learning import add_derived, prediction_source
 from .derived.program import arithmetic_program, program
 from .derived.reading import DerivedSource, read_features, reading_of, with_codes
+from .encoding.calendar import calendar_field
 from .encoding.continuation import recoded
 from .encoding.imported import read_imported
 from .encoding.levels import feature_table, levels_sent_left, plain_level
@@ -36,6 +37,7 @@ from .encoding.steps import feature_steps
 from .folds import SharedBins
 from .preparation import Prepared, Rows, with_grouping
 from .related.grouping import Grouping, looks_new
+from .related.timeline import Timeline
 from .sources import ArraySource, ColumnSource, Source, blocks, dense, row_blocks
 from .targets.labels import read_queries
 from .targets.numbers import read_columns, read_numbers

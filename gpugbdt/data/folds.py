@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class SharedBins:
     """Bins the numbers and times of a dense table once. No target has a say in their edges.
 
-    Categories are binned for each fold, since their levels and statistics come from its training rows.
+    Categories and calendars are binned for each fold, since its training rows decide their features.
     """
 
     def __init__(self, table: Table) -> None:
@@ -36,7 +36,11 @@ class SharedBins:
     def for_sets(self, backend: Backend, sets: Sequence[Rows], schema: Schema, max_bin: int) -> Bins:
         """As `bin_table`, for sets that each keep some of the table's rows."""
         xp, sources = backend.xp, [rows.source for rows in sets]
-        numbers = [n for n, c in enumerate(schema.columns) if c.levels is c.anchors is None and not c.blank]
+        numbers = [
+            n
+            for n, c in enumerate(schema.columns)
+            if c.levels is c.anchors is None and not (c.blank or c.added)
+        ]
         if self.table.sparse is not None or not numbers:
             return bin_table(backend, sources, schema.n_levels, max_bin)
         whole = self._whole(backend, schema, numbers, max_bin)

@@ -17,10 +17,11 @@ from .containers.batches import Batches
 from .encoding.encoder import Encoder, row_features
 from .encoding.inference import infer_columns
 from .encoding.outcomes import Aim, Outcomes
-from .encoding.ranks import to_rank, with_ranks
+from .encoding.ranks import constrained, with_ranks
 from .folds import SharedBins
 from .related.coded import CodedTable
 from .related.grouping import Grouping, find_grouping, read_groups
+from .related.timeline import Timeline, find_timeline, with_latest_together
 from .scanning import KeptRows, check_row_count, scan_batches
 from .schema import Schema
 from .sources import Source
@@ -55,6 +56,7 @@ class Prepared(NamedTuple):
     options: DataOptions
     class_factors: np.ndarray | None = None  # what `class_weight` made of each class's weights
     aim: Aim | None = None  # that the target statistics follow, if there are any
+    timeline: Timeline | None = None  # if the training rows follow a column of time
 
     @property
     def n_classes(self) -> int:
@@ -64,12 +66,15 @@ class Prepared(NamedTuple):
     def serves(self, options: DataOptions) -> bool:
         """Whether these bins suit the options that only some bins depend on."""
         ranked = [number for number, column in enumerate(self.schema.columns) if column.ranked]
+        dates = constrained(self.schema, self.options.monotone, "datetime")
         return (
             options.schema in (None, self.schema)
             and self.aim in (None, options.aim)
             and options.ported == self.options.ported
             and options.aim.censored == (self.sets[0].times is not None)
-            and ranked == to_rank(self.schema, options.monotone)
+            and options.time_column == self.options.time_column
+            and ranked == constrained(self.schema, options.monotone, "category")
+            and dates == constrained(self.schema, options.monotone, "datetime")
         )
 
 
@@ -89,6 +94,7 @@ class DataOptions(NamedTuple):
     monotone: tuple[Any, str] = None, ""  # the constraints, and their parameter's name
     shared: SharedBins | None = None  # if the sets are a fold's. Class weights then stay out of its scores
     ported: bool = False  # as in other libraries, weights keep their scale, and "balanced" counts rows
+    time_column: Any = None
 
 
 def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) -> Prepared:
@@ -103,10 +109,11 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
     # Infer what each column holds, and which categories get target statistics.
     earlier, model = options.schema, options.model_name
     whole = options.shared.table if options.shared else None
+    categorical, monotone = options.categorical_features, options.monotone
     columns = infer_columns(
-        train.rows, target, n_classes, options.categorical_features, options.max_bin, earlier, model, whole
+        train.rows, target, n_classes, categorical, options.max_bin, earlier, model, whole, monotone
     )
-    columns = with_ranks(train.rows, columns, options.monotone, earlier)
+    columns = with_ranks(train.rows, columns, monotone, earlier)
     outcomes = Outcomes(backend, placement, target, weight, offset, n_classes, options.aim, times)
     encoder = Encoder(train.rows, outcomes, columns, earlier, model)
 
@@ -117,8 +124,10 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
             train.as_rows(source, grouping, encoder.model),
             *(one.by_schema(schema, model) for one in others),
         ]
-        bins = _bin_sets(backend, sets, schema, options)
-        return Prepared(schema, classes, bins, sets, options, factors, options.aim if encoder.codes else None)
+        timeline = find_timeline(backend, placement, schema, source, options.time_column)
+        bins = with_latest_together(backend, _bin_sets(backend, sets, schema, options), schema, timeline)
+        aim = options.aim if encoder.codes else None
+        return Prepared(schema, classes, bins, sets, options, factors, aim, timeline)
 
     data = binned(train.grouping)
     if not encoder.codes:
@@ -127,7 +136,7 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
     # Only the bins show which levels interact and which rows are related. If any do, the statistics change.
     table = CodedTable(backend, placement, data.schema, data.bins, encoder.codes)
     interacting = encoder.add_sets(table)
-    grouping = train.grouping or find_grouping(table, target, n_classes)
+    grouping = train.grouping or find_grouping(table, target, n_classes, data.timeline)
     if not interacting and (train.grouping or grouping.folds is None):
         return _with_known(data, grouping)
     del table, data  # frees the bins first
@@ -161,7 +170,7 @@ def with_grouping(backend: Backend, data: Prepared) -> Prepared:
         return data
     assert rows.placement is not None
     table = CodedTable(backend, rows.placement, data.schema, data.bins, {})
-    return _with_known(data, find_grouping(table, rows.target, data.n_classes))
+    return _with_known(data, find_grouping(table, rows.target, data.n_classes, data.timeline))
 
 
 def _with_known(data: Prepared, grouping: Grouping) -> Prepared:

@@ -18,6 +18,16 @@ TEXT_FORMS = {
     "datetime": ("plain", "day first", "month first", "year first"),
     "duration": ("plain", "hours and minutes"),
 }
+DAY = 86400  # seconds
+# The calendar's fields, each with the seconds of its cycle, and of the shortest training span that shows it.
+# One month would only tell the trees the date. Years are scarce, so one that is nearly whole counts: a
+# forecast soon comes round to the days at its start.
+CALENDAR = {
+    "time of day": (DAY, DAY),
+    "weekday": (7 * DAY, 7 * DAY),
+    "day of month": (28 * DAY, 61 * DAY),
+    "day of year": (365 * DAY, 292 * DAY),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +36,8 @@ class Column:
 
     A "number" is one feature, as it is. A "datetime" is one feature, its seconds since 1970 in UTC, and a
     "duration" its seconds. Where float64 could not hold such a column's training values apart, it has
-    `anchors`, and its feature is instead the number of anchors below the value.
+    `anchors`, and its feature is instead the number of anchors below the value. In front of a column's own
+    features come its `added` ones, such as a datetime's `calendar`.
 
     A "category" has `levels`, and a value's code is its place among them. Without `statistics` it is one
     categorical feature that holds the code, or NaN for a missing value. An unseen value is NaN too, or has
@@ -49,6 +60,13 @@ class Column:
     folds_case: bool = False  # whether text that is no level may match one but for case and outer spaces
     ranked: bool = False  # whether its one statistic is the level's place in an order that the user declared
     text_form: str = ""  # one of `TEXT_FORMS`, if a quantity came as text in training
+    calendar: tuple[str, ...] = ()  # keys of `CALENDAR`
+    clock: np.ndarray | None = None  # the offsets from UTC that the calendar is read on: see `calendar.py`
+
+    @property
+    def added(self) -> tuple[str, ...]:
+        """The names of the features that are computed from the column's values, and precede its own."""
+        return self.calendar
 
     @property
     def plain(self) -> bool:
@@ -57,15 +75,15 @@ class Column:
 
     @property
     def n_features(self) -> int:
-        return 1 if self.statistics is None else self.statistics.shape[1]
+        return len(self.added) + (1 if self.statistics is None else self.statistics.shape[1])
 
     @property
     def n_codes(self) -> list[int]:
         """Per feature: how many codes a categorical one has, or 0 for a numeric one."""
         if self.statistics is None:
-            return [0 if self.levels is None else len(self.levels) + self.spare_code]
-        numeric = self.n_features - self.n_sets
-        return [0] * numeric + [int(np.nanmax(codes)) + 1 for codes in self.statistics.T[numeric:]]
+            return [0] * len(self.added) + [0 if self.levels is None else len(self.levels) + self.spare_code]
+        sets = self.statistics.T[self.statistics.shape[1] - self.n_sets :]
+        return [0] * (self.n_features - self.n_sets) + [int(np.nanmax(codes)) + 1 for codes in sets]
 
     def describe(self) -> tuple[str, str]:
         """Short phrases for the column's kind, and for the reason that it has it."""
@@ -75,10 +93,11 @@ class Column:
             how = "in its declared order" if self.ranked else "by target statistics"
             kind = "category" if self.statistics is None else f"category, {how}"
             return kind, f"{len(self.levels):,} level{'s' * (len(self.levels) != 1)}"
+        kind = f"{self.kind}, with {', '.join(self.added)}" if self.added else self.kind
         if not self.text_form:
-            return self.kind, f"given as {self.kind}s"
+            return kind, f"given as {self.kind}s"
         form = "" if self.text_form == "plain" else f", {self.text_form}"
-        return self.kind, f"text that spells {self.kind}s{form}"
+        return kind, f"text that spells {self.kind}s{form}"
 
     def state(self) -> dict[str, Any]:
         """The fields that differ from their defaults, which keeps a wide model's file small."""
@@ -89,6 +108,12 @@ class Column:
         if self.kind not in ("number", "datetime", "duration", "category") or self.ticks < 1:
             return False
         if self.text_form not in ("", *TEXT_FORMS.get(self.kind, ())):
+            return False
+        if self.calendar and not (self.kind == "datetime" and set(self.calendar) <= set(CALENDAR)):
+            return False
+        if (clock := self.clock) is not None and not (
+            clock.dtype == np.int64 and clock.ndim == len(clock) == 2 and clock.size
+        ):
             return False
         if levels is None:
             anchored = anchors is None or (anchors.ndim == 1 and anchors.dtype.kind in "iu")
@@ -188,6 +213,12 @@ class Schema:
 
     def features_of(self, column: int) -> range:
         return range(*np.searchsorted(self.column_of_feature, [column, column + 1]))
+
+    @functools.cached_property
+    def computed(self) -> np.ndarray:
+        """Whether each feature is `added` to its column or derived, and so is not a column's own."""
+        inputs = [k < len(column.added) for column in self.columns for k in range(column.n_features)]
+        return np.pad(inputs, (0, len(self.column_of_feature) - len(inputs)), constant_values=True)
 
     @functools.cached_property
     def origins(self) -> list[tuple[int, ...]]:

@@ -119,6 +119,9 @@ early_stopping_rounds : int
     Stop after so many rounds without improvement, and keep the best.
 cv : int, scikit-learn splitter or list of splits
     The folds of the automatic rounds and of intervals: see [related rows](defaults.md#related-rows).
+time_column : "auto", column or None
+    The time that makes the fit a [forecast](forecasting.md). `"auto"` takes a date that the rows follow.
+    Name a column if the rows are shuffled or their time is a number. `None` switches this off.
 recipe : dict
     Another fit's `recipe_`, to repeat with no search.
     `frozen` sets it: see [retraining](defaults.md#retraining).
@@ -231,7 +234,7 @@ trees : int or list of int
 """,
     "to_treelite": """
 guard : bool
-    Whether a model with derived columns predicts NaN for a matrix that lacks them. TL2cgen needs `False`.
+    Whether to predict NaN for a matrix that lacks the calendar or derived columns. TL2cgen needs `False`.
 """,
     "to_onnx": """
 dtype : {"float64", "float32"}

@@ -70,6 +70,7 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
     eval_metric: Any = None
     early_stopping_rounds: int | None = None
     cv: Any = None
+    time_column: Any = "auto"
     recipe: Any = None
     conventions: Any = None
     callbacks: Any = None

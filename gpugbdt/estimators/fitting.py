@@ -59,6 +59,7 @@ def prepared(
             monotone=(getattr(model, monotone), monotone),
             model_name=type(model).__name__,
             ported=bool(getattr(model, "conventions", None)),
+            time_column=getattr(model, "time_column", None),
             aim=Aim(
                 example.link, example.variance_power, example.levels, model._predicts_spread, example.censored
             ),

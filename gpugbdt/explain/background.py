@@ -39,11 +39,12 @@ def learn_background(backend: Backend, data: Prepared, schema: Schema) -> np.nda
 
     sample = gather_rows(backend, train.placement, places, read)[1]
     columns = [sample[operands.features_of(number)] for number in range(len(operands.columns))]
-    ranks = np.stack([doubled_ranks(features[0], features[0]) - len(numbers) for features in columns])
+    own = [features[len(column.added) :] for features, column in zip(columns, operands.columns, strict=True)]
+    ranks = np.stack([doubled_ranks(features[0], features[0]) - len(numbers) for features in own])
     groups = _typical_groups(ranks[sorted(set().union(*schema.origins[len(columns) :]))])
     found = []
-    for features, sums in zip(columns, ranks[:, groups].sum(axis=2), strict=True):
-        quantiles = np.lexsort(features[::-1])[(_LEVELS * len(numbers)).astype(np.int64)]
+    for features, keys, sums in zip(columns, own, ranks[:, groups].sum(axis=2), strict=True):
+        quantiles = np.lexsort(keys[::-1])[(_LEVELS * len(numbers)).astype(np.int64)]
         found.append(features[:, quantiles[np.r_[sums, -sums].argsort(kind="stable").argsort()]])
     return np.ascontiguousarray(np.concatenate(found).T)
 

@@ -40,7 +40,7 @@ def node_table(forest: Forest, schema: Schema, trees: int | Iterable[int] | None
     special = np.isin(column, [n for n, c in enumerate(schema.columns) if not c.plain]) | (
         forest.category_set >= 0
     )
-    for node in np.flatnonzero(split & special).tolist():
+    for node in np.flatnonzero(split & special & ~schema.computed[forest.feature]).tolist():
         described = schema.columns[column[node]]
         if described.levels is not None:
             left = levels_sent_left(forest, schema, node)

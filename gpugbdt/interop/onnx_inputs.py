@@ -7,6 +7,7 @@ import numpy as np
 from ..data import feature_table, reading_of
 from ..data.schema import Column, Schema
 from ..model.forest import Forest
+from .onnx_calendar import add_calendar
 from .onnx_derived import add_derived
 from .onnx_graph import ML, Graph
 
@@ -43,7 +44,7 @@ def add_features(graph: Graph, schema: Schema, dtype: np.dtype, missing: str | N
     types = [_input_type(name, column, dtype) for name, column in zip(names, columns, strict=True)]
     if not schema.named and all(kind == dtype for kind in types):
         matrix = graph.cast(graph.input("X", dtype, len(columns)), np.float64)
-        if all(column.levels is None for column in columns):
+        if all(column.levels is None and not column.added for column in columns):
             return matrix
         raw = [graph.apply("Gather", matrix, j, axis=1) for j in range(len(columns))]
     else:
@@ -56,12 +57,13 @@ def add_features(graph: Graph, schema: Schema, dtype: np.dtype, missing: str | N
             value = graph.input(name, kind, note=_NOTES.get(column.kind, ""))
             raw.append(graph.cast(value, np.float64) if kind == np.float32 else value)
     spellings = _MISSING_TEXT if missing is None else (missing,)
-    parts = [
-        graph.apply("Unsqueeze", value, [1])
-        if column.levels is None
-        else _look_up(graph, value, column, kind, spellings)
-        for value, column, kind in zip(raw, columns, types, strict=True)
-    ]
+    parts = []
+    for value, column, kind in zip(raw, columns, types, strict=True):
+        if column.levels is None:
+            value = graph.apply("Unsqueeze", value, [1])
+            parts += [*add_calendar(graph, column, value), value]
+        else:
+            parts.append(_look_up(graph, value, column, kind, spellings))
     return graph.apply("Concat", *parts, axis=1)
 
 

@@ -55,7 +55,7 @@ def to_treelite(
     forest = _outputs_in_turn(forest)
     if task != "kMultiClf" and forest.n_outputs > 1:
         forest = _base_in_leaves(forest)
-    if schema.derived and guard:
+    if guard and schema.computed.any():
         forest = _guarded(forest)
     model, nodes = _empty_model(forest, schema, task), _node_fields(forest, schema)
     lists = _category_lists(forest, schema, nodes)
@@ -172,14 +172,11 @@ def _empty_model(forest: Forest, schema: Schema, task: str) -> treelite.Model:
 
 def _node_fields(forest: Forest, schema: Schema) -> dict[str, np.ndarray]:
     split, yes = forest.left >= 0, np.ones(len(forest.left), np.uint8)
-    inputs, further = (
-        schema.inputs.column_of_feature,
-        np.arange(len(schema.columns), len(matrix_names(schema))),
+    computed = np.append(schema.computed, True)  # the guard's column of ones comes last
+    in_matrix = np.where(
+        computed, len(schema.columns) + np.cumsum(computed) - 1, np.append(schema.column_of_feature, 0)
     )
-    column, categories = (
-        np.r_[inputs, further][forest.feature],
-        [c.levels is not None for c in schema.columns],
-    )
+    column, categories = in_matrix[forest.feature], [c.levels is not None for c in schema.columns]
     by_level = np.isin(column, np.flatnonzero(categories)) | (forest.category_set >= 0)
     kind = np.where(split, np.where(by_level, _CATEGORICAL_TEST, _NUMERICAL_TEST), _LEAF)
     return {

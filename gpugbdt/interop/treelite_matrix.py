@@ -1,7 +1,8 @@
-"""Treelite's input: a number for each input column, and then any derived features and a column of ones."""
+"""Treelite's input: a number for each input column, and then any computed features and a column of ones."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -33,8 +34,8 @@ def are_codes(column: Column) -> bool:
 
 
 def matrix_names(schema: Schema) -> list[str]:
-    derived = feature_names(schema)[len(schema.inputs.column_of_feature) :]
-    return [*schema.names, *derived, _LAST_COLUMN] if derived else schema.names
+    computed = list(itertools.compress(feature_names(schema), schema.computed))
+    return [*schema.names, *computed, _LAST_COLUMN] if computed else schema.names
 
 
 def _treelite_codes(column: Column) -> np.ndarray:
@@ -50,7 +51,7 @@ def matrix_blocks(
     """A function that gives some rows of the matrix. `features` are those of `X`."""
     check_columns(schema)
     encoded = [number for number, column in enumerate(schema.columns) if column.statistics is not None]
-    operands, places = with_codes(schema, encoded)
+    operands, _ = with_codes(schema, encoded)
     source = dense(read_features(X, operands, model_name) if encoded else features)
     tables = {n: _treelite_codes(c) for n, c in enumerate(schema.columns) if c.levels is not None}
     last = np.cumsum([column.n_features for column in operands.columns]) - 1
@@ -65,8 +66,9 @@ def matrix_blocks(
             ):  # its feature is NaN if missing, and has an unseen value's code one early
                 code = xp.where(xp.isnan(code), missing, xp.where(code == missing, missing + 1, code))
             matrix[:, number] = xp.take(backend.asarray(table), xp.astype(code, xp.int64))
-        if not schema.derived:
+        if not schema.computed.any():
             return matrix
-        return xp.concat([matrix, block[:, len(places.features) :], xp.ones_like(matrix[:, :1])], axis=1)
+        computed = xp.take(block, backend.asarray(np.flatnonzero(schema.computed)), axis=1)
+        return xp.concat([matrix, computed, xp.ones_like(matrix[:, :1])], axis=1)
 
     return rows_of

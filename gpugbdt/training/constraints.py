@@ -23,6 +23,11 @@ def monotone_directions(schema: Schema, given: Any, parameter: str = "monotone_c
                 "order. Give it one from the first fit on, with pandas.Categorical(..., ordered=True) or "
                 "polars.Enum."
             )
+        if schema.columns[number].calendar:
+            raise ValueError(
+                f"{parameter} constrains column {schema.names[number]!r}, whose calendar the earlier fit "
+                "uses. Constrain it from the first fit on."
+            )
     return np.pad(by_column, (0, len(schema.derived)))[schema.column_of_feature]
 
 

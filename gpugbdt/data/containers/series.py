@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import functools
 import itertools
+import zoneinfo
 from collections.abc import Callable
 from typing import Any
 
@@ -75,7 +77,14 @@ def _unwrapped(series: Any, what: str, keep_objects: bool) -> Vector:
 
 
 def _in_zone(vector: Vector, zone: Any) -> Vector:
-    return vector if zone is None else vector._replace(zoned=True, local=str(zone) not in _UTC)
+    """Polars and Arrow give a zone's name, or an offset such as +05:30."""
+    if zone is None:
+        return vector
+    if not (local := str(zone) not in _UTC):
+        zone = dt.UTC
+    elif isinstance(zone, str):
+        zone = dt.datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else zoneinfo.ZoneInfo(zone)
+    return vector._replace(zoned=True, local=local, zone_examples=[dt.datetime.fromtimestamp(0, zone)])
 
 
 def _from_pandas(data: Any, what: str, keep_objects: bool) -> Vector:

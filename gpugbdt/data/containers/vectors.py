@@ -30,6 +30,7 @@ class Vector(NamedTuple):
     zoned: bool = False  # whether all datetimes came with a zone; their values are in UTC
     local: bool = False  # whether any came with a zone other than UTC
     declared: bool = False  # whether the column had a categorical type
+    zone_examples: Sequence[dt.datetime] = ()  # datetimes with the zones, or the offsets, that came with them
 
     @property
     def n_rows(self) -> int:
@@ -200,7 +201,8 @@ def _times(items: list[Any], what: str) -> Vector:
     fine = any(t != t.astype(f"{kind}8[us]") for t in times if np.datetime_data(t.dtype)[0] == "ns")
     vector = from_array(np.array(times, f"{kind}8[{'ns' if fine else 'us'}]"), what)
     offsets = {item.utcoffset() if isinstance(item, dt.datetime) else None for item in items}
-    return vector._replace(zoned=None not in offsets, local=any(offsets))
+    zoned = None not in offsets
+    return vector._replace(zoned=zoned, local=any(offsets), zone_examples=items if zoned else ())
 
 
 def describe_values(vector: Vector) -> str:
@@ -225,7 +227,7 @@ def distinct_values(vector: Vector) -> Vector:
         values = objects(dict.fromkeys(values.tolist()))
     else:
         values = on_host(module_of(values).unique(comparable(values))).astype(values.dtype, copy=False)
-    return vector._replace(values=values, missing=None, codes=None)
+    return vector._replace(values=values, missing=None, codes=None, zone_examples=())
 
 
 def join_vectors(vectors: Sequence[Vector]) -> Vector:

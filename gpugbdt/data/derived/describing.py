@@ -29,9 +29,12 @@ def column_names(schema: Schema) -> list[str]:
 
 
 def feature_names(schema: Schema) -> list[str]:
-    """An input column's features all have its name."""
-    names = column_names(schema)
-    found = [names[number] for number in schema.inputs.column_of_feature]
+    """An input column's own features all have its name, and an added one is such as "weekday(date)"."""
+    names, found = column_names(schema), []
+    for name, column in zip(names, schema.columns, strict=False):
+        found += [f"{added}({name})" for added in column.added] + [name] * (
+            column.n_features - len(column.added)
+        )
     for name, derived in zip(names[len(schema.columns) :], schema.derived, strict=True):
         if derived.operation == "&":
             count = derived.n_features - 1

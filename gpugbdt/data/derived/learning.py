@@ -149,7 +149,7 @@ class _Learner:
         Far outliers, such as a sentinel for missing values, are left out.
         """
         backend, xp, size = self.backend, self.backend.xp, (n_levels + 2) * FOLDS
-        values = self._columns(self._train.source, [self.data.schema.features_of(column)[0]], np.float64)[
+        values = self._columns(self._train.source, [self.data.schema.features_of(column)[-1]], np.float64)[
             0, :
         ]
         low, high = fences(gather_values(backend, self.placement, sample_places(self.placement), values))

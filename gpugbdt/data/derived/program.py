@@ -85,7 +85,7 @@ class _Builder:
         schema = self.schema
         derived, own = schema.derived[number - len(schema.columns)], schema.features_of(number)
         numbers = derived.operands[: len(derived.operands) - len(derived.categories)]
-        a, b = [*(self._feature(schema.features_of(n)[0]) for n in numbers), 0, 0][:2]
+        a, b = [*(self._feature(schema.features_of(n)[-1]) for n in numbers), 0, 0][:2]
         if derived.operation == "&":
             self._look_up(derived, [k for k, feature in enumerate(own) if feature in self.slots], out)
         elif derived.operation == "centred":

@@ -18,6 +18,7 @@ from ..containers.table import Table
 from ..containers.vectors import KIND_WORDS, TICKS, Vector, describe_values, numpy_time
 from ..schema import Column, Schema
 from ..sources import ALL, ArraySource, ColumnSource, Feature, Lookup, Source, SparseSource
+from .calendar import calendar_features, calendar_field, on_clock
 from .levels import feature_table, find_codes, level_code, level_index, level_kinds
 from .matching import find_columns
 from .quantities import quantity_feature
@@ -95,7 +96,8 @@ def usable(column: Column, vector: Vector, what: str) -> Vector:
 def column_features(column: Column, vector: Vector, what: str) -> list[Feature]:
     vector = usable(column, vector, what)
     if column.levels is None:
-        return [quantity_feature(column, vector.decoded())]
+        vector = vector.decoded()
+        return [*calendar_features(column, vector), quantity_feature(column, vector)]
     if vector.codes is None:
         return looked_up(feature_table(column).T, find_codes(column, vector))
     return looked_up(feature_table(column)[_value_codes(column, vector)].T, vector.codes)
@@ -141,7 +143,7 @@ def _value_features(column: Column, value: Any) -> list[float] | None:
         return [value]
     missing = cls.__name__ in _MISSING or (cls in _NUMBERS and value != value)
     if column.levels is None:
-        return [math.nan] if missing else _seconds(column, value)
+        return [math.nan] * column.n_features if missing else _datetime_features(column, value)
     code = level_index(column).code.get(value) if cls in (str, int, np.int64) else None
     if code is not None:
         return [code] if column.statistics is None else column.statistics[code].tolist()
@@ -150,7 +152,7 @@ def _value_features(column: Column, value: Any) -> list[float] | None:
     return feature_table(column)[-2].tolist() if missing else None
 
 
-def _seconds(column: Column, value: Any) -> list[float] | None:
+def _datetime_features(column: Column, value: Any) -> list[float] | None:
     if column.kind != "datetime" or column.anchors is not None or not isinstance(value, dt.datetime):
         return None
     if column.zoned and value.utcoffset() is None:
@@ -158,4 +160,8 @@ def _seconds(column: Column, value: Any) -> list[float] | None:
     time = numpy_time(value)
     ticks = TICKS[np.datetime_data(time.dtype)[0]]
     seconds, fraction = divmod(int(time.view(np.int64)), ticks)
-    return [seconds + fraction / ticks]
+    local = int(on_clock(column.clock, seconds))
+    return [
+        *(calendar_field(name, local, math.floor) for name in column.calendar),
+        seconds + fraction / ticks,
+    ]

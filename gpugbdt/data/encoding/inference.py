@@ -25,11 +25,14 @@ from ..containers.table import Table
 from ..containers.vectors import Vector, describe_values, distinct_values, join_vectors
 from ..scanning import KeptRows
 from ..schema import Column, Schema
+from .calendar import with_calendars
 from .continuation import with_new_levels
+from .features import usable
 from .levels import MAX_LEVELS, learn_levels
 from .matching import chosen_columns, find_columns
 from .order import follows_order
 from .quantities import choose_anchors, may_merge, witnesses
+from .ranks import constrained
 from .text import quantity_column
 
 
@@ -42,10 +45,12 @@ def infer_columns(
     earlier: Schema | None,
     model: str,
     whole: Table | None,
+    monotone: tuple[Any, str],
 ) -> list[Column]:
     """The columns, without statistics. Those of an `earlier` fit of `model` stay, and gain any new levels.
 
     If the rows are a fold's, the `whole` table decides how text is read, so that all rows can be.
+    A datetime under a `monotone` constraint gets no calendar, whose cycles would break it.
     """
     header = rows.header
     if earlier is None:
@@ -93,6 +98,11 @@ def infer_columns(
         if anchors is not None:
             number = number_of[place]
             columns[number] = replace(columns[number], anchors=anchors, ticks=large[place].ticks)
+    if dates := {place: columns[n] for place, n in number_of.items() if columns[n].kind == "datetime"}:
+        monotonic = constrained(Schema(tuple(columns)), monotone, "datetime")
+        free = {place: column for place, column in dates.items() if number_of[place] not in monotonic}
+        for place, column in with_calendars(rows, free, usable).items():
+            columns[number_of[place]] = column
     return columns
 
 

@@ -153,5 +153,5 @@ def levels_sent_left(forest: Forest, schema: Schema, node: int) -> np.ndarray:
     """For a split on a category column, whether each row of its `feature_table` goes left."""
     feature = forest.feature[node]
     column = schema.column_of_feature[feature]
-    within = feature - np.searchsorted(schema.column_of_feature, column)
-    return sends_left(forest, node, feature_table(schema.columns[column])[:, within])
+    from_end = feature - schema.features_of(column).stop
+    return sends_left(forest, node, feature_table(schema.columns[column])[:, from_end])

@@ -28,7 +28,7 @@ def witnesses(vector: Vector) -> Vector:
         if ends and vector.ticks == 10**9:
             ends.append(values[(values % 1000).argmax()])
         found = np.array([int(end) for end in ends], values.dtype)
-    return vector._replace(values=found, missing=None)
+    return vector._replace(values=found, missing=None, zone_examples=())
 
 
 def may_merge(vector: Vector) -> bool:

@@ -43,10 +43,10 @@ def column_directions(schema: Schema, given: Any, parameter: str) -> np.ndarray:
     return by_column
 
 
-def to_rank(schema: Schema, monotone: tuple[Any, str]) -> list[int]:
-    """The categories that are constrained. `monotone` is the parameter's value, and its name."""
-    constrained = np.flatnonzero(column_directions(schema, *monotone)).tolist()
-    return [number for number in constrained if schema.columns[number].kind == "category"]
+def constrained(schema: Schema, monotone: tuple[Any, str], kind: str) -> list[int]:
+    """The constrained columns of a kind. `monotone` is the parameter's value, and its name."""
+    numbers = np.flatnonzero(column_directions(schema, *monotone)).tolist()
+    return [number for number in numbers if schema.columns[number].kind == kind]
 
 
 def with_ranks(
@@ -56,7 +56,7 @@ def with_ranks(
     if earlier:
         return [old if old.ranked else new for old, new in zip(earlier.columns, columns, strict=True)]
     columns = list(columns)
-    for number in to_rank(Schema(tuple(columns)), monotone):
+    for number in constrained(Schema(tuple(columns)), monotone, "category"):
         what = rows.header.describe(number)
         own = [read_vector(one, what) for batch in rows for one in _orders(batch.table.column(number))]
         if orders := merged(rows.backend, own, lambda shards: [one for own in shards for one in own]):

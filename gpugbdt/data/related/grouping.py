@@ -18,6 +18,7 @@ from ..targets.numbers import only_column, take_rows
 from .coded import CodedTable
 from .copies import first_copies
 from .neighbours import find_blocks
+from .timeline import Timeline
 
 _FEWEST_BLOCKS = 3  # that a class must span, or holding one out would leave too little of it to learn from
 
@@ -48,10 +49,10 @@ def read_groups(backend: Backend, columns: list[Vector], kept: Array | None) -> 
     return Grouping("groups", group, distinct.n_rows, backend.xp.astype(group % FOLDS, backend.xp.int32))
 
 
-def find_grouping(table: CodedTable, target: Array, n_classes: int) -> Grouping:
+def find_grouping(table: CodedTable, target: Array, n_classes: int, timeline: Timeline | None) -> Grouping:
     """Looks for copies, and for neighbouring rows that are alike."""
     backend, xp = table.backend, table.backend.xp
-    first, starts = first_copies(table, target), find_blocks(table, target, n_classes)
+    first, starts = first_copies(table, target), find_blocks(table, target, n_classes, timeline is not None)
     if first is None and starts is None:
         return Grouping()
     own = row_numbers(backend, table.placement)

@@ -30,7 +30,7 @@ _LONGEST_SHIFT = 256  # rows by which a boundary may move to where the table cha
 Read = Callable[[np.ndarray], np.ndarray]  # from ascending row numbers to int32 (columns and targets, rows)
 
 
-def find_blocks(table: CodedTable, target: Array, n_classes: int) -> np.ndarray | None:
+def find_blocks(table: CodedTable, target: Array, n_classes: int, dated: bool) -> np.ndarray | None:
     """The number of the first row of each block, or None if neighbours are not alike."""
     if (n_rows := table.placement.total) < _FEWEST_ROWS:
         return None
@@ -60,7 +60,7 @@ def find_blocks(table: CodedTable, target: Array, n_classes: int) -> np.ndarray 
     locators = (is_sorted & is_feature)[: len(columns)]
     measured = columns[locators & (continuous & (kinds == "number"))[: len(columns)]]
     located = locators.any() and all(_is_clock(table, column) for column in measured.tolist())
-    if not ((alike & (is_feature | located)) | (is_sorted & (kinds == "datetime"))).any():
+    if not (dated or (alike & (is_feature | located)).any()):
         return None
     return _boundaries(lambda numbers: read(numbers)[alike], unordered[alike], n_rows, length, key is None)
 

@@ -132,7 +132,7 @@ def _numeric_values(ts: TrainingSet, ranked: list[int], places: np.ndarray) -> d
     features: dict[int, int] = {}
     for number in ranked:
         if len(features) < _NUMBERS and not _is_category(schema, number):
-            feature = schema.features_of(number)[0]
+            feature = schema.features_of(number)[-1]
             features |= {number: feature} if n_bins[feature] > _FEWEST_BINS else {}
     return _read(ts, ts.data.sets[0].source, features, places) if features else {}
 

@@ -261,7 +261,7 @@ def test_a_changed_kind_is_named(fitted, name, value, n_rows):
 def test_an_all_missing_column_may_have_any_type(fitted, nothing):
     X, _, model = fitted
     X = X[:2].assign(**dict.fromkeys(X.columns, nothing))
-    expected = [NAN] * 4 + model.schema_.columns[4].statistics[-2].tolist() + [NAN] * 2
+    expected = [NAN] * 4 + model.schema_.columns[4].statistics[-2].tolist() + [NAN] * 3
     for form in (X, X[:1], pl.from_pandas(X), pa.Table.from_pandas(X)):
         assert_array_equal(features(form, model.schema_)[0], expected)
 

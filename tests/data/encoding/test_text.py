@@ -185,8 +185,8 @@ def test_dates_with_one_reading_are_read_as_strptime_reads_them(spelling):
     dates = [dt.datetime.strptime(text, with_zone) for text in texts]
     seconds = [date.replace(tzinfo=date.tzinfo or dt.UTC).timestamp() for date in dates]
     schema = learnt({"v": texts}, 300)
-    assert_array_equal(features({"v": texts}, schema)[:, 0], seconds)
-    assert [features({"v": text}, schema)[0, 0] for text in texts[:20]] == seconds[:20]
+    assert_array_equal(features({"v": texts}, schema)[:, -1], seconds)
+    assert [features({"v": text}, schema)[0, -1] for text in texts[:20]] == seconds[:20]
 
 
 @pytest.mark.parametrize(
@@ -203,7 +203,7 @@ def test_dates_with_one_reading_are_read_as_strptime_reads_them(spelling):
     ],
 )
 def test_times_durations_and_periods(texts, values):
-    assert_array_equal(features({"v": texts}, learnt({"v": texts}, len(texts)))[:, 0], values)
+    assert_array_equal(features({"v": texts}, learnt({"v": texts}, len(texts)))[:, -1], values)
 
 
 @pytest.mark.parametrize(("spelling", "meant"), [("%d/%m/%Y", "2021-04-03"), ("%m/%d/%Y", "2021-03-04")])
@@ -224,7 +224,7 @@ def test_the_reading_found_in_training_is_kept(spelling, meant, tmp_path):
 @pytest.mark.parametrize("convert", [str, dt.datetime.fromisoformat])
 def test_rows_with_and_without_a_zone_are_read_together_as_they_are_alone(convert):
     rows = {"v": [convert("1970-01-02"), convert("1970-01-01T03:00+02:00")]}
-    assert_array_equal(features(rows, learnt({"v": DAYS}, 300))[:, 0], [86400, 3600])
+    assert_array_equal(features(rows, learnt({"v": DAYS}, 300))[:, -1], [86400, 3600])
     with pytest.raises(ValueError, match="had a time zone in training"):
         features(rows, learnt({"v": DAYS.tz_localize("Europe/Oslo")}, 300))
 
@@ -258,7 +258,7 @@ def test_columns_describe_themselves():
     X = {"a": AMOUNTS, "b": DAYS.strftime("%d.%m.%Y"), "c": ["x", "y"] * 150, "e": [None] * 300}
     assert [c.describe() for c in learnt(X | {"f": [f"id{k}" for k in range(300)]}, 300).columns] == [
         ("number", "given as numbers"),
-        ("datetime", "text that spells datetimes, day first"),
+        ("datetime, with weekday, day of month, day of year", "text that spells datetimes, day first"),
         ("category", "2 levels"),
         ("unused", "every training value was missing"),
         ("category, by target statistics", "300 levels"),
