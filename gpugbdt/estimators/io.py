@@ -12,12 +12,11 @@ import numpy as np
 from ..backends.devices import check_device
 from ..data.schema import Schema
 from ..docstrings import documented
-from ..explain.background import check_background
 from ..interop.settings.translation import Ported, holds_only_settings
 from ..losses.names import CUSTOM
 from ..model import file
 from ..model.forest import Forest
-from ..tuning.recipe import read_members
+from .checking import check_entries, check_names
 
 if TYPE_CHECKING:
     from ..interop.imported import Imported
@@ -76,21 +75,12 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
         content = file.read(path)
         model = ESTIMATORS[content["class"]](**content["parameters"] | {"device": device})
         fitted = content["fitted"]
-        forests = {k: Forest.checked(fitted[k]) for k in {"forest_", *fitted} if k.endswith("forest_")}
-        schema = Schema.from_state(fitted["schema_"])
-    except (LookupError, TypeError, AttributeError) as error:
+        check_names(content["class"], set(fitted))
+        forests = {name: Forest.checked(fitted[name]) for name in fitted if name.endswith("forest_")}
+        model._set_fitted(**fitted | forests | {"schema_": Schema.from_state(fitted["schema_"])})
+    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise ValueError(f"{path} does not hold a model that this gpugbdt can read: {error!r}.") from error
-    if any(len(schema.column_of_feature) != forest.n_features for forest in forests.values()):
-        raise ValueError("The model is not valid: its columns do not match its trees' features.")
-    if "background_" in fitted:
-        check_background(fitted["background_"], schema)
-    model._set_fitted(**fitted | forests | {"schema_": schema})
-    try:
-        if fitted.get("recipe_") is not None:
-            read_members(fitted["recipe_"])
-        repr(model.summary())
-    except (LookupError, TypeError, AttributeError) as error:
-        raise ValueError(f"The model is not valid: its record of the fit is damaged: {error!r}.") from error
+    check_entries(model)
     return model
 
 
