@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # With more events, neighbouring times count as tied. The sums then stay in a cache, and cheap to exchange.
 MOST_TIMES = 1 << 14
 _LEAST_SUM = 2.0**24  # in integer units. A smaller one is taken again at a finer scale
+_UNDERFLOW = "Some rows' hazards are too small for float64. Check the scale of offset, and the learning_rate."
 
 
 def event_times(backend: Backend, placement: Placement | None, time: Array, event: Array) -> np.ndarray:
@@ -46,6 +47,7 @@ class RiskSets(NamedTuple):
 
     slots: RowGroups
     n_rows: int  # of all shards
+    n_models: int = 1  # the rows and the sets are repeated for each
 
     @staticmethod
     def of(backend: Backend, placement: Placement | None, time: Array, event: Array) -> RiskSets:
@@ -58,20 +60,27 @@ class RiskSets(NamedTuple):
         own = RowGroups(backend, backend.xp.take(slots.of_row, rows), slots.count)
         return RiskSets(own, total(backend, rows.shape[0]))
 
-    def hazards(self, events: np.ndarray, risk: Array) -> tuple[np.ndarray, np.ndarray]:
-        """For each set, with its weight of `events`: Breslow's cumulative hazard, and the sum of `risk`.
+    def repeated(self, n_models: int) -> RiskSets:
+        backend, xp, count = self.slots.backend, self.slots.backend.xp, self.slots.count
+        slot = self.slots.of_row + count * xp.arange(n_models, dtype=xp.int32)[:, None]
+        return RiskSets(RowGroups(backend, xp.reshape(slot, (-1,)), count * n_models), self.n_rows, n_models)
 
-        The sums are of integers. Late sets may hold only rows of far less risk than the early ones do, and
-        so get a scale of their own.
+    def hazards(self, events: np.ndarray, risk: Array) -> tuple[np.ndarray, np.ndarray]:
+        """For each set, given its weight of `events`: Breslow's cumulative hazard, and the sum of `risk`.
+
+        The sums are of integers. The rows in late sets may have far less risk than those in early ones, so
+        sums that come out too small are taken again at a finer scale.
         """
         backend, slot, count = self.slots.backend, self.slots.of_row, self.slots.count
-        at_risk, first = np.ones(count), 0
+        at_risk, pending = np.ones(count), np.ones(count, bool)
         while largest := peak_of(backend, risk):
             scale = fixed_point_scale(self.n_rows, math.frexp(largest)[1])
-            sums = np.cumsum(fixed_point_sums(backend, risk, scale, slot, count)[::-1])[::-1]
-            end = int(np.count_nonzero(sums >= _LEAST_SUM))
-            at_risk[first:end], first = sums[first:end] / scale, end
-            if not events[end:].any():
+            by_set = fixed_point_sums(backend, risk, scale, slot, count).reshape(self.n_models, -1)
+            sums = np.cumsum(by_set[:, ::-1], axis=1)[:, ::-1].ravel()
+            if not (precise := pending & (sums >= _LEAST_SUM)).any():
+                raise ValueError(_UNDERFLOW)
+            at_risk, pending = np.where(precise, sums / scale, at_risk), pending & ~precise
+            if not events[pending].any():
                 break
-            risk = backend.xp.where(slot < first, 0.0, risk)
-        return np.cumsum(events / at_risk), at_risk
+            risk = risk * self.slots.spread(pending.astype(np.float64))
+        return np.cumsum((events / at_risk).reshape(self.n_models, -1), axis=1).ravel(), at_risk

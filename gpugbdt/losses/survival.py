@@ -14,6 +14,7 @@ from .base import Loss, TrainingRows, traced
 from .errors import ERRORS, Errors
 from .special import log1p
 
+_LARGE_OFFSET = 16.0  # a hazard ratio of nine million
 _NARROW = 1e-4  # scales. A narrower interval counts by its density, since its two tails would cancel
 _EARLIEST = -30.0  # scales. The chance of an interval that ends sooner would underflow
 _FAR, _STEEPEST = 3.0, 7.0  # scales; and the curvature of the parabola that is as steep there as exp is
@@ -25,11 +26,13 @@ class Cox(Loss):
     `y` is 1 for an event, and `extra` the baseline's cumulative hazard at the row's time.
     """
 
-    name, max_value = "cox", 1.0
-    censored, separable = True, False
+    name, max_value, censored = "cox", 1.0, True
 
     def first_scores(self, rows: TrainingRows) -> np.ndarray:
-        return np.zeros(1)  # a constant cancels
+        """A constant cancels in the loss, so only an offset that could overflow exp is subtracted."""
+        if rows.offset is None:
+            return np.zeros(1)
+        return _LARGE_OFFSET * np.trunc(rows.mean_scores() / _LARGE_OFFSET) + 0.0
 
     def value(self, y: Float, raw: Float, extra: Float, parameter: Float) -> Float:
         """Here `parameter` is the row's total risk at its time. The gradients add up to 0 over the rows."""

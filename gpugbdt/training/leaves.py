@@ -15,14 +15,15 @@ from ..collective.groups import RowGroups, peak_of
 from ..collective.reductions import anywhere
 from ..formulas import splits
 from ..formulas.sampling import times_drawn
+from ..losses.survival import Cox
 from .constraints import made_monotone
 from .gradients import Gradients
 from .grower import Grower
 from .line_search import minimise
 from .objective import Objective, moved
 
-# The longest step of a score that passes through a link, since a pure leaf has no best one. It multiplies
-# odds or rates by about 150. Twice as much overfits classes that are easy to separate.
+# The longest step in log odds, a log rate or a log hazard, where a pure leaf's best step is infinite. It
+# multiplies them by about 150. Twice as much overfits classes that are easy to separate.
 SEARCH_BOUND = 5.0
 
 
@@ -102,7 +103,8 @@ class LeafFitter:
 
     def __init__(self, objective: Objective, params: TreeParameters, step: str, width: int) -> None:
         self.objective, self.params, self.step, self.width = objective, params, step, width
-        self.bound = min(params.max_weight, math.inf if objective.loss.link.linear else SEARCH_BOUND)
+        unbounded = objective.loss.link.linear and not isinstance(objective.loss, Cox)
+        self.bound = min(params.max_weight, math.inf if unbounded else SEARCH_BOUND)
         # The grown leaves only give a direction, so nothing in the units of a score applies to them.
         self.growth = replace(params, learning_rate=1.0, max_weight=math.inf, max_value=math.inf)
 

@@ -17,6 +17,7 @@ from ..formulas.maths import exp, log
 from ..formulas.trace import Float, formula, where
 from ..losses.base import Loss
 from ..losses.survival import AFT
+from .gradients import Gradients
 from .objective import Objective
 
 _LEAST_SCALE, _MOST_SCALE = 1e-3, 100.0
@@ -45,7 +46,10 @@ def _risk(raw: Float, weight: Float) -> Float:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CoxObjective(SurvivalObjective):
-    """The target is 1 for an event. The baseline hazard is found anew for any scores."""
+    """The target is 1 for an event. The baseline hazard is computed from the scores at each call.
+
+    When folds are stacked, each has its own row of the target, which is NaN where that fold does not train.
+    """
 
     sets: RiskSets
 
@@ -65,18 +69,32 @@ class CoxObjective(SurvivalObjective):
         return replace(super().take(rows), sets=self.sets.take(rows))
 
     @unlocked_property
-    def _events(self) -> np.ndarray:
-        event = self.target[0, :]
-        return self.sets.slots.sums(event if self.weight is None else event * self.weight)
+    def _by_fold(self) -> tuple[RiskSets, np.ndarray, Array]:
+        """The risk sets of all folds, each set's weight of events, and the weights (folds, rows)."""
+        xp, sets = self.backend.xp, self.sets.repeated(self.target.shape[0])
+        weight = 1.0 if self.weight is None else self.weight
+        if not self.complete:
+            weight = xp.astype(~xp.isnan(self.target), xp.float64) * weight
+        events = xp.astype(self.target == 1.0, xp.float64) * weight
+        return sets, sets.slots.sums(xp.reshape(events, (-1,))), weight
 
     def _hazards(self, score: Array) -> tuple[np.ndarray, np.ndarray]:
-        weight = 1.0 if self.weight is None else self.weight
-        return self.sets.hazards(
-            self._events, self.backend.elementwise(_risk.program, score[0, :], weight)[0]
-        )
+        sets, events, weight = self._by_fold
+        (risk,) = self.backend.elementwise(_risk.program, score, weight)
+        return sets.hazards(events, self.backend.xp.reshape(risk, (-1,)))
 
     def extras(self, score: Array) -> Array:
-        return self.sets.slots.spread(self._hazards(score)[0])
+        return self._by_fold[0].slots.spread(self._hazards(score)[0])
+
+    def gradients(self, score: Array) -> Gradients:
+        if self.target.shape[0] == 1:
+            return super().gradients(score)
+        backend, own = self.backend, score[:, : self.n_rows]
+        hazard = backend.xp.reshape(self.extras(own), own.shape)  # a tree's kernels take only one per row
+        gradient, hessian = backend.elementwise(
+            self.loss.program("derivatives"), self.target, own, hazard, 0.0
+        )
+        return Gradients.supplied(backend, gradient, hessian, self.weight)
 
     def values(self, loss: Loss, score: Array) -> Array:
         hazard, at_risk = map(self.sets.slots.spread, self._hazards(score))

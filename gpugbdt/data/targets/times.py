@@ -10,7 +10,7 @@ import numpy as np
 from ...backends.protocol import Backend
 from ...backends.tables import Array, as_float64
 from ...collective.communicator import Placement
-from ...collective.reductions import anywhere
+from ...collective.reductions import anywhere, weighted_mean
 from ...collective.risk_sets import RiskSets
 from ...formulas.maths import exp
 from ..containers.arrays import computed, off_gpu, on_host
@@ -92,6 +92,14 @@ def _places(table: Table, structured: bool) -> tuple[list[int], bool]:
     raise ValueError(f"{_FORMS}; but its columns are {table.names[:10]}.")
 
 
+def events_or_labels(y: Any, n_rows: int) -> Any:
+    """`y` for scikit-learn's splitters, which cannot read censored times. Those become their events."""
+    try:
+        return read_bounds(y, n_rows)[1].values < np.inf
+    except (ValueError, TypeError):  # any other target
+        return y
+
+
 def _floats(vector: Vector) -> np.ndarray:
     vector = vector.decoded()
     return np.where(on_host(vector.absent()), np.nan, on_host(as_float64(vector.values)))
@@ -158,9 +166,10 @@ def log_rank_scores(
     xp, sets = backend.xp, RiskSets.of(backend, placement, times.points(backend.xp), times.event)
     event = xp.astype(times.event, xp.float64)
     weight = xp.ones_like(event) if weight is None else weight
-    risk = (
-        1.0 if offset is None else backend.elementwise(exp.program, xp.clip(offset[0, :], -100.0, 100.0))[0]
-    )
+    risk = 1.0
+    if offset is not None:
+        centred = offset[0, :] - weighted_mean(backend, offset[0, :], weight)
+        (risk,) = backend.elementwise(exp.program, xp.clip(centred, -100.0, 100.0))
     hazard = sets.hazards(sets.slots.sums(event * weight), risk * weight)[0]
     return (event - risk * sets.slots.spread(hazard))[None, :]
 
