@@ -13,6 +13,8 @@ scale_ : float
     The scale of the errors, from held-out rows if the fit has any. `None` under Cox's loss.
 baseline_ : dict
     What turns a risk into a survival curve: the `errors`, a `slope`, and `levels` at some `times`.
+stages_ : list of dict
+    The `settings` and `cv` of the first fit and of each warm start, which calibrating the curves repeats.
 time_unit_ : str
     `"days"` if `y` held durations, and `None` if it held numbers.
 """,

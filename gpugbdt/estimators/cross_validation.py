@@ -83,7 +83,7 @@ def cross_validate(
     table = _Table(given)
     splits = table.split_in(model, int(cv or 5)) if isinstance(cv, Integral | None) else table.split_by(cv)
     models = [clone(model) for _ in splits]
-    if model._predicts_spread or not has_fit_parameter(model, "eval_set"):  # no one forest has its metric
+    if model._predicts_spread or not has_fit_parameter(model, "eval_set"):  # these have no metric by round
         metric, curves = "score", []
         scores = [
             table.score(table.fit(one, train), held)
@@ -138,7 +138,8 @@ class _Table:
         return RawData(Fold(self.given._replace(sample_weight=self.weights(rows)), self.shared), None)
 
     def fit(self, model: Any, rows: np.ndarray) -> Any:
-        if not hasattr(splitter := getattr(model, "cv", None), "split"):
+        splitter = getattr(model, "cv", None)
+        if isinstance(splitter, str) or not hasattr(splitter, "split") or not model._uses_cv:
             return model.fit(self.fold(rows).X)
         model.set_params(cv=listed_splits(splitter, self._as_given, self.n_rows, rows))
         return model.fit(self.fold(rows).X).set_params(cv=splitter)
@@ -189,7 +190,7 @@ def _fit_each(table: _Table, models: Sequence[Any], splits: Sequence[Split]) -> 
 
 
 def _stacked(curves: Sequence[Curves]) -> dict[str, np.ndarray]:
-    """A model that has ended keeps its last value."""
+    """Pads the curve of a fold that stopped sooner with its last value."""
     rounds = max((len(values) for own in curves for values in own.values()), default=0)
     return {
         name: np.array([np.pad(own[name], (0, rounds - len(own[name])), "edge") for own in curves])
@@ -210,7 +211,7 @@ def _out_of_fold(table: _Table, models: Sequence[Any], splits: Sequence[Split]) 
 
 
 def _for_all_classes(parts: list[np.ndarray], classes: list[list[Any]]) -> list[np.ndarray]:
-    """A class that a fold's training rows lack has no chance there."""
+    """Gives a probability of 0 to any class that a fold's training rows lack."""
     if all(own == classes[0] for own in classes):
         return parts
     every = sorted(set().union(*classes))

@@ -22,7 +22,8 @@ from ..model.forest import Forest
 from ..training.config import BoostingConfig
 from ..training.metrics.concordance import Concordance
 from ..tuning.boosting import Fit, RoundCallback
-from ..tuning.calibrated.survival import pilot_scale, train_survival
+from ..tuning.calibrated.survival import Stage, pilot_scale, train_survival
+from ..tuning.recipe import member_from, settings_of
 from ..tuning.training_set import TrainingSet, grouped
 from .base import raw_scores
 from .boosted import BoostedTrees
@@ -72,10 +73,21 @@ class GBDTSurvival(BoostedTrees):
     def _train(
         self, ts: TrainingSet, earlier: Fit | None, callback: RoundCallback | None
     ) -> tuple[TrainingSet, Fit, dict[str, Any]]:
-        ts, fit, curves, scale = train_survival(ts, self.scale is None, earlier, callback)
+        stages = self._stages() if earlier else []
+        ts, fit, curves, scale, stages = train_survival(ts, self.scale is None, earlier, stages, callback)
         times = ts.data.sets[0].times
-        unit = "days" if times and times.in_days else None
-        return ts, fit, {"baseline_": curves._asdict(), "scale_": scale, "time_unit_": unit}
+        fitted = {
+            "baseline_": curves._asdict(),
+            "scale_": scale,
+            "time_unit_": "days" if times and times.in_days else None,
+            "stages_": [{"settings": list(map(settings_of, s.members)), "cv": s.folds} for s in stages],
+        }
+        return ts, fit, fitted
+
+    def _stages(self) -> list[Stage]:
+        """A callback's snapshot, and a file from before version 0.5.0, have only their latest settings."""
+        stored = getattr(self, "stages_", [{"settings": self.settings_, "cv": None}])
+        return [Stage(list(map(member_from, stage["settings"])), stage["cv"]) for stage in stored]
 
     @property
     def _curves(self) -> Curves:

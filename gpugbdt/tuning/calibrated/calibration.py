@@ -1,4 +1,4 @@
-"""One parameter of a distribution as a forest with held-out scores, and the corrections that those allow."""
+"""One parameter of a distribution: its forest, and its calibration on held-out scores."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..boosting import Fit
 from ..training_set import TrainingSet, scores_of
 from .stages import in_every_row, rescaled
 
-_POWERS = (1.0, 0.5, 0.75, 1.25)  # noise calls for flatter trees, and an early stop for steeper ones
+_POWERS = (1.0, 0.5, 0.75, 1.25)  # factors for the trees: below 1 if they overfit, above 1 if they underfit
 _LONGEST_SHIFT = 5.0
 
 
@@ -48,11 +48,11 @@ class Parameter(NamedTuple):
         return loss_metric(rows, rows.loss).measure(score)
 
     def shifted(self, objective: Objective) -> Parameter:
-        """To the least loss of the held-out rows."""
+        """With the intercept that minimises the held-out loss."""
         return self.moved(best_shift(*self.held_out(objective)))
 
     def calibrated(self, objective: Objective) -> Parameter:
-        """Scaled and shifted to the least loss of the held-out rows."""
+        """With the factor and the intercept that minimise the held-out loss."""
         tried = (self.moved(0.0, power).shifted(objective) for power in _POWERS)
         return min(tried, key=lambda one: one.loss(objective))
 

@@ -1,4 +1,4 @@
-"""The families of distributions: the objectives that their parameters train on, and what those then mean.
+"""The families of distributions: the objective of each parameter, and how scores become parameters.
 
 Each has a centre and a spread, and Student's t also a tail. They are chosen to be orthogonal: to first order,
 an error in one does not move the best value of another. So they can be boosted one after another.
@@ -24,8 +24,8 @@ from ...losses.regression import Huber, Poisson, SquaredError
 from ...training.objective import Objective
 
 _SMALLEST_ERROR = 1e-3  # of a typical one, so that exact predictions leave some spread
-_ROUNDING = 2.0**-50  # of a target
-_LOG_ROUNDING, _DEVIANCE_ROUNDING = 1e-13, 1e-6  # what those formulas can get wrong, as relative errors
+_ROUNDING = 2.0**-50  # the relative rounding error of a target
+_LOG_ROUNDING, _DEVIANCE_ROUNDING = 1e-13, 1e-6  # the relative rounding errors of those formulas
 _NO_ERROR = 1e-6  # stands in for the typical error, where the target is 0 throughout
 _TAME = 25.0  # squared spreads. Trees see no larger error, or a few rows would choose their splits and rounds
 _ONE_ROW = 0.05  # of the variance: the most that a larger error adds in the end
@@ -38,7 +38,7 @@ def _apply(backend: Backend, function: formula, *args: Any) -> Array:
 
 
 class Family:
-    """The normal one, and what the others share with it. Scores are (1, rows), and include any offset."""
+    """The normal family, and the base of the others. Scores are (1, rows), and include any offset."""
 
     loss: Loss = losses.Normal()  # checks the targets
     has_tail = False
@@ -47,11 +47,11 @@ class Family:
     _spread_loss: type[Loss] = losses.NormalSpread
 
     def centre(self, sets: list[Objective]) -> list[Objective]:
-        """What the centre learns from, and is measured by, while nothing is known of the spread."""
+        """The centre's objectives in the first pass, when the spread is not known yet."""
         return [replace(rows, loss=SquaredError()) for rows in sets]
 
     def refined(self, rows: Objective, spread: Array, *tail: Array) -> Objective:
-        """The centre's objective once the other parameters are known, but for the rows' precisions."""
+        """The centre's objective in the second pass, before rows are weighted by their precision."""
         return rows
 
     def log_variance(self, backend: Backend, centre: Array, spread: Array) -> Array:
