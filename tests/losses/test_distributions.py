@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn import metrics
 
+from gpugbdt import GBDTDistributionRegressor
 from gpugbdt.backends.devices import choose_backend
 from gpugbdt.losses.distributions import NegativeBinomialSpread, NormalSpread, StudentTail
 from gpugbdt.training.objective import Objective
@@ -69,3 +71,20 @@ def test_nearly_poisson_counts_keep_the_digits_of_their_gradient():
     now = Objective(HOST, NegativeBinomialSpread(), y, extra=mean).gradients(np.full((1, 12), spread))
     limit = np.exp(2 * spread) * (y[0] - (y[0] - mean) ** 2)  # the score test for overdispersion
     np.testing.assert_allclose(now.weighted_derivatives(0)[0], limit, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["normal", "student_t", "lognormal", "gamma", "negative_binomial"])
+def test_metrics_compare_the_given_target_with_the_centre(name):
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(600, 2)), rng.uniform(1, 3, 300)
+    y = 1 + rng.poisson(np.exp(2 + X[:, 0] / 2 + rng.normal(size=600) * np.exp(X[:, 1] - 2)))
+    model = GBDTDistributionRegressor(
+        distribution=name, n_estimators=8, eval_metric=["mae", "r2", metrics.mean_squared_error]
+    )
+    model.fit(X[:300], y[:300], eval_set=[(X[300:], y[300:], weight)])
+    centre = model.predict_parameters(X[300:])[:, 0]
+    functions = metrics.mean_absolute_error, metrics.r2_score, metrics.mean_squared_error
+    for curve, function in zip(model.evals_result_["validation_0"].values(), functions, strict=True):
+        assert curve[-1] == pytest.approx(function(y[300:], centre, sample_weight=weight))
+    held_out = model.set_params(eval_metric="mae").fit(X[:300], y[:300]).best_score_
+    assert held_out == pytest.approx(metrics.mean_absolute_error(y[300:], centre), rel=0.35)
