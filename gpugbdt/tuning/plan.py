@@ -17,17 +17,18 @@ from .training_set import TrainingSet
 
 class Effort(NamedTuple):
     candidates: int  # how many are taken from the list
-    held_out: float  # rows, in multiples of the square root of the table's
-    search_rate: float  # the learning rate under validation
+    held_out: float  # rows, in multiples of the square root of the table's. Fewer with many classes
+    most_held_out: float  # as a share of the table, unless groups or events are few
+    search_rate: float  # the learning rate under validation, where a high one saves most of the time
     max_steps: float  # rounds times the learning rate
     refit_rounds: int  # the refit lowers the learning rate until it takes about so many rounds,
     lowest_rate: float  # but not below this
 
 
 EFFORTS = {
-    "fast": Effort(1, 10, 0.3, 45, 100, 0.1),
-    "normal": Effort(4, 40, 0.2, 100, 400, 0.05),
-    "best": Effort(len(CANDIDATES), 160, 0.1, 200, 2000, 0.03),
+    "fast": Effort(1, 40, 0.2, 0.3, 45, 200, 0.07),
+    "normal": Effort(4, 40, 1.0, 0.2, 100, 400, 0.05),
+    "best": Effort(len(CANDIDATES), 160, 1.0, 0.1, 200, 2000, 0.03),
 }
 _PATIENCE_STEPS = 2.0  # rounds times the learning rate
 _MIN_GAIN = 1e-3  # of the loss, within the patience
@@ -62,7 +63,9 @@ def make_plan(ts: TrainingSet, holdout: Holdout | None = None, single: bool = Fa
     if holdout is None and ts.has_eval_set:
         holdout = Holdout("eval_set")
     elif holdout is None:
-        holdout = choose_holdout(ts, effort.held_out / math.sqrt(n_rows), 10 if n_rows <= _TINY_TABLE else 5)
+        trees = ts.train.n_outputs // config.leaf_width(ts.train.n_outputs)  # in a round
+        share = min(effort.held_out / math.sqrt(n_rows * trees), effort.most_held_out)
+        holdout = choose_holdout(ts, share, 10 if n_rows <= _TINY_TABLE else 5)
         if huge and not single and holdout.kind != "groups" and holdout.n_splits >= 20 * holdout.n_used:
             holdout = holdout._replace(refit=False)
     # The softmax's hessians are upper bounds, twice the usual ones, so its steps are half as long.

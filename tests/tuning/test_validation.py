@@ -77,7 +77,10 @@ def test_a_splitter_gives_the_score_of_its_own_folds(cv):
     model = GBDTRegressor(cv=cv, **fixed).fit(table, y, weight)
     errors = []
     for train, held in cv.split(table):
-        fold = GBDTRegressor(n_estimators=100, **fixed).fit(table[train], y[train], weight[train])
+        start = {"first_score": y[weight].mean()}  # every fold starts from the mean of all rows
+        fold = GBDTRegressor(n_estimators=100, conventions=start, **fixed).fit(
+            table[train], y[train], weight[train]
+        )
         errors.append([(stage - y[held])[weight[held]] ** 2 for stage in fold.staged_predict(table[held])])
     assert model.best_score_ == pytest.approx(np.hstack(errors).mean(axis=1).min(), rel=0.01)
     assert model.forest_.cover[0] == weight.sum()
