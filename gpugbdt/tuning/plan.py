@@ -35,7 +35,7 @@ _MIN_GAIN = 1e-3  # of the loss, within the patience
 _MOST_ROUNDS = 20_000  # whatever learning rate the user sets
 _TINY_TABLE = 100  # rows. Up to here every row counts, so there are ten folds and no sampling of rows
 _SMALL_TABLE = 5_000  # up to here, the best single candidate has random cuts
-_LARGE_TABLE = 100_000  # above this trees are deeper, and half as many candidates do as well
+_LARGE_TABLE = 100_000  # above this trees are deeper, and half the candidates and rounds do as well
 _HUGE_TABLE = 1_000_000  # above this the default is one model with no refit, about as quick as a plain fit
 # New rows may be related to the training rows after all, and held-out copies or blocks cannot show what more
 # rounds would gain on those. So take the last round whose loss is within this share of the best.
@@ -79,7 +79,9 @@ def make_plan(ts: TrainingSet, holdout: Holdout | None = None, single: bool = Fa
         derived,
         stopping_at(ts, rate)._replace(tolerance=_TOLERANCE * (holdout.kind in ("copies", "blocks"))),
         effort.refit_rounds,
-        rate if "learning_rate" in config.chosen else factor * effort.lowest_rate,
+        rate
+        if "learning_rate" in config.chosen
+        else factor * effort.lowest_rate * (2 if n_rows > _LARGE_TABLE else 1),
     )
 
 
