@@ -20,7 +20,7 @@ def blended(scores: Sequence[Array], weights: Sequence[float]) -> Array:
 
 
 def blend_weights(scores: Sequence[Array], metric: Metric) -> list[float]:
-    """Caruana's ensemble selection: start from the best, and keep adding whichever helps most."""
+    """Caruana's ensemble selection: start from the best third, and keep adding whichever helps most."""
     numbers = range(len(scores))
 
     def weights(picks: list[int]) -> list[float]:
@@ -29,7 +29,7 @@ def blend_weights(scores: Sequence[Array], metric: Metric) -> list[float]:
     def loss(picks: list[int]) -> float:
         return cost(metric, metric.measure(blended(scores, weights(picks))))
 
-    picks = [0] if len(scores) == 1 else []
+    picks = sorted(numbers, key=lambda number: loss([number]))[: max(len(scores) // 3, 1)]
     while len(scores) > 1 and len(picks) < max(_FEWEST_PICKS, len(scores) - 1):
         picks.append(min(numbers, key=lambda number: loss([*picks, number])))
     return weights(picks)
