@@ -119,7 +119,7 @@ def by_onnx(model, X, offset):
     if "date" in table:
         table["date"] = (table["date"] - pd.Timestamp(0)).dt.total_seconds()
     feed = {one.name: table[one.name].to_numpy(types[one.type]) for one in session.get_inputs()}
-    if offset is not None and model.forest_.n_outputs > 1:
+    if offset is not None and len(session.get_inputs()[-1].shape) == 2:
         feed["offset"] = np.tile(offset[:, None], model.forest_.n_outputs)
     return session.run(None, feed)[hasattr(model, "classes_")]
 
