@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from ..data import Batches, Dataset, RawData, is_dask, off_gpu, open_table, unwrapped
+from ..data.targets.times import events_or_labels
 from ..losses.names import CUSTOM
 from ..training.config import Split
 from .parameters import Range
@@ -55,7 +56,8 @@ def listed_splits(cv: Any, given: RawData, n_rows: int, among: np.ndarray | None
     if hasattr(cv, "split"):
         groups = given.qid if given.groups is None else given.groups
         X = given.X if hasattr(given.X, "shape") else np.empty((n_rows, 0))
-        arguments = [X, off_gpu(given.y), *([] if groups is None else [off_gpu(groups)])]
+        y = events_or_labels(given.y, n_rows) if type(cv).__module__.startswith("sklearn.") else given.y
+        arguments = [X, off_gpu(y), *([] if groups is None else [off_gpu(groups)])]
         if among is not None:
             numbers, arguments = among, [_safe_indexing(off_gpu(one), among) for one in arguments]
         cv = cv.split(*arguments)

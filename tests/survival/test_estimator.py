@@ -7,16 +7,25 @@ import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.utils import estimator_checks
 
 import gpugbdt
 from gpugbdt import GBDTSurvival
 from tests.helpers import assert_same_forest
-from tests.survival.common import automatic, censored, kaplan_meier, make_times, quick
+from tests.survival.common import (
+    assert_same_survival,
+    automatic,
+    bounds,
+    censored,
+    kaplan_meier,
+    make_times,
+    quick,
+)
 
 X, Y, _ = make_times()
 NEW, NEW_Y, _ = make_times(seed=1)
@@ -161,3 +170,16 @@ def test_plot():
     assert len(names) == 4 and (np.diff([y for _, y in lines], axis=0) <= 0).all()
     with pytest.raises(ValueError, match="limit is 10"):
         drawn(X, by=X[:, 0])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [Y, pd.DataFrame(Y), dict(pd.DataFrame(Y).items()), bounds(Y), pl.DataFrame(bounds(Y)).lazy()],
+    ids=["structured", "frame", "dict", "bounds", "lazy"],
+)
+def test_splitters_stratify_by_event_in_every_form_of_y(y):
+    splits = list(StratifiedKFold(2).split(X, Y["event"]))
+    assert_same_survival(quick(cv=StratifiedKFold(2)).fit(X, y), quick(cv=splits).fit(X, Y))
+    assert_equal(gpugbdt.cross_validate(quick(cv=KFold(2)), X, y, cv=StratifiedKFold(2)).splits, splits)
+    for _, held in gpugbdt.cross_validate(quick(n_estimators=1), X, y, cv=2).splits:
+        assert abs(Y["event"][held].sum() - Y["event"].sum() / 2) <= 1
