@@ -52,7 +52,6 @@ class Loss:
     piecewise_linear = False  # whether it has no curvature, so that a best step is a quantile of residuals
     homogeneous = False  # whether a target in other units gives the same model in those units
     elementwise = True  # whether `derivatives` gives them, so that kernels can compute them
-    separable = True  # whether a row's derivatives follow from its own scores alone
     censored = False  # whether y holds times to an event
     pairwise = False  # whether they come from pairs of rows in a query
     variance_power = 1.0  # under the log link, the variance is this power of the mean

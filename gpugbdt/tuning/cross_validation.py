@@ -66,7 +66,7 @@ def fold_boosters(ts: TrainingSet, hyper: Hyperparameters, folds: Folds) -> list
     """Where a round is one Newton tree, one booster grows all the folds' trees, to the same bits."""
     loss, params = ts.train.loss, tree_parameters(ts, hyper)
     newton = ts.config.step == "newton" and loss.elementwise and not loss.piecewise_linear
-    if folds.count > 1 and loss.n_scores == 1 and newton and loss.separable:
+    if folds.count > 1 and loss.n_scores == 1 and newton:
         return [new_booster(ts, hyper, params, [folds.stacked(ts.train)], folds.count)]
     return [new_booster(ts, hyper, params, [folds.training(ts.train, k)]) for k in range(folds.count)]
 

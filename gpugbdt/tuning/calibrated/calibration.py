@@ -7,7 +7,6 @@ from typing import NamedTuple
 from ...backends.tables import Array
 from ...collective.groups import RowGroups
 from ...collective.reductions import total
-from ...formulas.maths import log
 from ...model.forest import Forest
 from ...training.metrics.measures import loss_metric
 from ...training.objective import Objective
@@ -23,7 +22,6 @@ class Parameter(NamedTuple):
     forest: Forest
     score: Array  # (1, training rows): from a model that did not train on the row, if it is one of `rows`
     rows: Array
-    trained_share: float  # of all rows, by each of those models
 
     @staticmethod
     def of(ts: TrainingSet, fit: Fit) -> Parameter:
@@ -32,7 +30,7 @@ class Parameter(NamedTuple):
         if ts.config.splits or total(ts.backend, held_out.rows.shape[0]) < ts.train.total_rows:
             others = scores_of(ts, fit.forest)
         score = in_every_row(ts, held_out, held_out.score, others)
-        return Parameter(fit.forest, score, held_out.rows, held_out.trained_share)
+        return Parameter(fit.forest, score, held_out.rows)
 
     def moved(self, shift: float, power: float = 1.0) -> Parameter:
         """`power` multiplies the trees."""
@@ -60,20 +58,3 @@ class Parameter(NamedTuple):
 def best_shift(objective: Objective, score: Array) -> float:
     everyone = RowGroups.single(objective.backend, objective.n_rows)
     return float(objective.best_steps(objective.gradients(score), score, 0, everyone, _LONGEST_SHIFT)[0])
-
-
-def refit_gain(ts: TrainingSet, centre: Parameter) -> float:
-    """The log of the factor by which the final centre errs less than the folds', which had fewer rows.
-
-    Half the gap between held-out and training loss is taken for the variance of the model, which more rows
-    reduce in proportion. It counts only as far as the model explains the target.
-    """
-    if ts.config.splits or ts.grouping.kind == "blocks":  # new rows may lie beyond all of these, in time
-        return 0.0
-    rows = ts.train
-    each = rows.start_scores(ts.base), centre.score, scores_of(ts, centre.forest)
-    constant, held_out, trained = (centre._replace(score=score).loss(rows) for score in each)
-    if not 0 <= trained < held_out < constant:
-        return 0.0
-    variance = 0.5 * (1 - trained / held_out) * (1 - held_out / constant)
-    return 0.5 * float(log(1 - variance * (1 - centre.trained_share)))

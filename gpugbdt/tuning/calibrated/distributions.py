@@ -17,16 +17,13 @@ from ..automatic import train_with_held_out
 from ..boosting import Fit
 from ..holdout import choose_holdout
 from ..training_set import TrainingSet, grouped, metrics_of, scores_of, with_objectives
-from .calibration import Parameter, best_shift, refit_gain
+from .calibration import Parameter, best_shift
 from .families import Family
 from .stages import fit_spread, in_every_row, spread_settings
 
 _FEWEST_ROWS = 5
 _ENOUGH_ERRORS = 100_000  # to learn a spread from. A larger table holds out fewer of its folds
 _SPREAD_FOLDS = 3
-# Outliers widen the spread only beyond this. It costs its square in likelihood, and keeps heavy tails from
-# widening the central intervals.
-_SLACK = 0.05
 _SWEEPS = 3  # between the spread and the tail, as constants
 _UNEVEN = 1.4  # the variance of the rows' log variances at which weighting them is worth four times the rows
 _WEIGHT_POWER, _WEIGHT_RANGE = 0.75, 3.5  # weights fall short of precisions, so that noisy rows still count
@@ -55,7 +52,7 @@ def train_distribution(ts: TrainingSet, family: Family) -> tuple[TrainingSet, Fi
         before, after = (one.parameters[0].loss(ts.train) for one in (best, other))
         best = other if other.loss < best.loss and after <= _LOSS_TOLERANCE * before else best
     ts, fit, (centre, spread, *tail), _ = best
-    spread = spread.moved(_DOUBT / n_rows + (0.0 if ts.config.rounds else refit_gain(ts, centre)))
+    spread = spread.moved(_DOUBT / n_rows)
     if _evaluation_decides(ts):
         spread = spread.moved(_shift_to_evaluation(ts, family, [centre, spread, *tail]))
     fit = fit._replace(forest=replace(centre.forest, link=family.loss.link))
@@ -79,8 +76,7 @@ def _fit(ts: TrainingSet, family: Family, of_centre: TrainingSet) -> _Stages:
 
     assert centre.held_out
     errors = family.spread(ts.train, in_every_row(ts, centre.held_out, centre.held_out.score))
-    spread, tail = boosted(tamed := family.tamed(errors)).calibrated(tamed), []
-    spread = spread.moved(max(best_shift(*spread.held_out(errors)) - _SLACK, 0.0))
+    spread, tail = boosted(errors).calibrated(errors), []
     if family.has_tail:
         for _ in range(_SWEEPS):
             constant = _of_tail(errors, spread).first_scores()

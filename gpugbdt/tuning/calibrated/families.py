@@ -27,8 +27,8 @@ _SMALLEST_ERROR = 1e-3  # of a typical one, so that exact predictions leave some
 _ROUNDING = 2.0**-50  # the relative rounding error of a target
 _LOG_ROUNDING, _DEVIANCE_ROUNDING = 1e-13, 1e-6  # the relative rounding errors of those formulas
 _NO_ERROR = 1e-6  # stands in for the typical error, where the target is 0 throughout
-_TAME = 25.0  # squared spreads. Trees see no larger error, or a few rows would choose their splits and rounds
-_ONE_ROW = 0.05  # of the variance: the most that a larger error adds in the end
+# One row's error adds at most this share of the variance, or else counts as five standard deviations.
+_ONE_ROW, _FIVE_DEVIATIONS = 0.05, 25.0
 _LEAST_EXCESS = 1e-6  # of a count's variance over its mean. SciPy's probability would round to 1
 _FIRST_TAIL = 1.0  # nearly 4 degrees of freedom
 
@@ -74,13 +74,7 @@ class Family:
         )
 
     def _extra(self, rows: Objective) -> float:
-        return max(_ONE_ROW * rows.total_rows, _TAME)
-
-    def tamed(self, errors: Objective) -> Objective:
-        """The spread's objective, with no error beyond five spreads."""
-        if not isinstance(errors.loss, losses.NormalSpread):  # the others allow for wild rows themselves
-            return errors
-        return replace(errors, extra=errors.backend.xp.clip(errors.extra, max=_TAME))
+        return max(_ONE_ROW * rows.total_rows, _FIVE_DEVIATIONS)
 
     def _errors(self, rows: Objective, centre: Array) -> Array:
         return abs(rows.target - centre) + _ROUNDING * abs(rows.target)
