@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..data.schema import Derived
+from ..losses.survival import Cox
 from ..training.config import Hyperparameters
 from ..training.stopping import Stopping
 from .candidates import CANDIDATES, Candidate, for_large_table
@@ -32,6 +33,8 @@ EFFORTS = {
 }
 _PATIENCE_STEPS = 2.0  # rounds times the learning rate
 _MIN_GAIN = 1e-3  # of the loss, within the patience
+# On precise times, Cox's loss keeps falling as the risks spread out, long after their order has settled.
+_COX_MIN_GAIN = 5e-3
 _MOST_ROUNDS = 20_000  # whatever learning rate the user sets
 _TINY_TABLE = 100  # rows. Up to here every row counts, so there are ten folds and no sampling of rows
 _SMALL_TABLE = 5_000  # up to here, the best single candidate has random cuts
@@ -90,7 +93,8 @@ def stopping_at(ts: TrainingSet, rate: float) -> Stopping:
     effort, rate = EFFORTS[ts.config.effort], max(rate, 1 / _MOST_ROUNDS)
     rate = min(rate, effort.search_rate)
     patience = ts.config.patience or min(math.ceil(_PATIENCE_STEPS / rate), _MOST_ROUNDS // 20)
-    return Stopping(min(math.ceil(effort.max_steps / rate), _MOST_ROUNDS), patience, _MIN_GAIN)
+    min_gain = _COX_MIN_GAIN if isinstance(ts.train.loss, Cox) else _MIN_GAIN
+    return Stopping(min(math.ceil(effort.max_steps / rate), _MOST_ROUNDS), patience, min_gain)
 
 
 def _candidates(ts: TrainingSet, count: int, rate: float, n_derived: int) -> tuple[Candidate, ...]:
