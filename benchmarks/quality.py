@@ -1,4 +1,4 @@
-"""Each effort beside the peers' default settings, on public tables or on a folder of Parquet files."""
+"""Loss against fit time: each effort beside the peers' defaults, on public tables or on Parquet files."""
 
 from __future__ import annotations
 
@@ -185,26 +185,29 @@ def lines(tables: dict[str, Table], settings: Settings) -> Iterator[str]:
     for title, values, form in [*summaries, ("**mean fit time**", every[..., 1], ".2f")]:
         average = np.median if title.startswith("median") else geometric_mean
         yield row(title, "", "", *(format(average(column), form) for column in values.T[1:]))
-    _chart(every[..., 0], libraries, settings.out / f"quality-{settings.device}.png")
+    _chart(every, libraries, settings.out / f"quality-{settings.device}.png")
 
 
-def _chart(losses: np.ndarray, libraries: list[str], path: Path) -> None:
-    """`losses` is (tables, libraries), over the first library's."""
+def _chart(ratios: np.ndarray, libraries: list[str], path: Path) -> None:
+    """Loss against fit time. `ratios` is (tables, libraries, loss and time), over the first library's."""
     from matplotlib.figure import Figure
 
-    figure = Figure((8, 1.1 + 0.42 * len(libraries)), layout="constrained")
-    ax, (low, high) = figure.subplots(), (-12, 32)
-    jitter = np.random.default_rng(0).uniform(-0.22, 0.22, len(losses))
-    for place, column in enumerate(losses.T[1:]):
-        ax.scatter(np.clip(100 * (column - 1), low, high), place + jitter, s=14, alpha=0.5, color="C0", lw=0)
-        median = 100 * (np.median(column) - 1)
-        ax.plot([median, median], [place - 0.35, place + 0.35], color="C3", lw=2.5)
-        ax.annotate(f"median {median:+.1f}%", (1.01, place), xycoords=ax.get_yaxis_transform(), va="center")
-    ax.axvline(0, color="black", lw=0.8)
-    ax.set_yticks(range(len(libraries) - 1), [_TITLES[name] for name in libraries[1:]])
-    ax.invert_yaxis()
-    ax.set_xlabel(
-        f"Test loss above default {_TITLES[libraries[0]]}'s, % (a dot for each table, cut off at {high}%)"
-    )
+    figure = Figure((7.5, 4.2), layout="constrained")
+    ax, ours = figure.subplots(), [name for name in ("fast", _OURS, "best") if name in libraries]
+    excess = 100 * (np.quantile(ratios[..., 0], [0.25, 0.5, 0.75], axis=0) - 1)
+    times = np.exp(np.log(ratios[..., 1]).mean(axis=0))
+    joined = [libraries.index(name) for name in ours]
+    ax.plot(times[joined], excess[1, joined], color="C3", lw=1, ls=":")
+    for name, time_ratio, (low, median, high) in zip(libraries, times, excess.T, strict=True):
+        colour = "C3" if name in ours else "C0"
+        ax.errorbar(
+            time_ratio, median, [[median - low], [high - median]], fmt="o", color=colour, elinewidth=0.8
+        )
+        ax.annotate(_TITLES[name], (time_ratio, median), (6, 4), textcoords="offset points", color=colour)
+    ax.set_xscale("log")
+    ax.margins(x=0.15)
+    ax.xaxis.set_major_formatter("{x:g}x")
+    ax.set_xlabel(f"Fit time over default {_TITLES[libraries[0]]}'s (geometric mean)")
+    ax.set_ylabel("Extra test loss, % (median and quartiles)")
     ax.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
