@@ -74,6 +74,10 @@ def validate(ts: TrainingSet, plan: Plan, folds: Folds) -> Blend:
     if ts.config.eval_metric is None and not (ts.config.rounds or ts.train.loss.pairwise):
         mean = blended(scores, [1 / len(scores)] * len(scores))
         confidence = confidence_over_constant(ts, folds.rows, score, mean)
+    if confidence < 1:  # the rounds will shrink too
+        score = blended(
+            [score, ts.train.take(folds.rows).start_scores(ts.base)], [confidence, 1 - confidence]
+        )
     return Blend(results, weights, score, confidence)
 
 
