@@ -26,6 +26,7 @@ from .derived.describing import column_names, feature_names, only, pruned, with_
 from .derived.learning import add_derived, prediction_source
 from .derived.program import arithmetic_program, program
 from .derived.reading import DerivedSource, read_features, reading_of, with_codes
+from .encoding import tokens
 from .encoding.calendar import calendar_field
 from .encoding.continuation import recoded
 from .encoding.imported import read_imported

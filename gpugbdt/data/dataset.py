@@ -146,7 +146,7 @@ def prepare(backend: Backend, given: Sequence[RawData], **keywords: Any) -> Prep
         options, train = options._replace(shared=train.shared), None
     if not isinstance(train, Dataset):
         return read_sets(backend, [batches_of(backend, one) for one in given], options)
-    key = backend.name, backend.xp.__name__, *map(_snapshot, options[:4])
+    key = backend.name, backend.xp.__name__, *map(_snapshot, options[:5])
     others = [one.X for one in given[1:]] if all(isinstance(one.X, Dataset) for one in given) else None
     last = train._binned
     if last and last.key == key and last.prepared.serves(options):

@@ -84,6 +84,7 @@ class DataOptions(NamedTuple):
     labels: bool  # whether y holds classes
     max_bin: int
     categorical_features: Any = None
+    text_features: Any = None
     class_weight: Any = None
     # With those of an earlier fit, features and class numbers keep their meaning, and the same data gets
     # the same bins.
@@ -109,9 +110,9 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
     # Infer what each column holds, and which categories get target statistics.
     earlier, model = options.schema, options.model_name
     whole = options.shared.table if options.shared else None
-    categorical, monotone = options.categorical_features, options.monotone
+    listed, monotone = (options.categorical_features, options.text_features), options.monotone
     columns = infer_columns(
-        train.rows, target, n_classes, categorical, options.max_bin, earlier, model, whole, monotone
+        train.rows, target, n_classes, *listed, options.max_bin, earlier, model, whole, monotone
     )
     columns = with_ranks(train.rows, columns, monotone, earlier)
     outcomes = Outcomes(backend, placement, target, weight, offset, n_classes, options.aim, times)
@@ -134,7 +135,7 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
         return data
 
     # Only the bins show which levels interact and which rows are related. If any do, the statistics change.
-    table = CodedTable(backend, placement, data.schema, data.bins, encoder.codes)
+    table = CodedTable(backend, placement, encoder.with_all_levels(data.schema), data.bins, encoder.codes)
     interacting = encoder.add_sets(table)
     grouping = train.grouping or find_grouping(table, target, n_classes, data.timeline)
     if not interacting and (train.grouping or grouping.folds is None):

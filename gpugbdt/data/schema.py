@@ -18,6 +18,8 @@ TEXT_FORMS = {
     "datetime": ("plain", "day first", "month first", "year first"),
     "duration": ("plain", "hours and minutes"),
 }
+# ONNX has no missing string. onnxruntime's Python interface spells None, NaN and pd.NA as the last three.
+MISSING_TEXT = ("", "None", "nan", "<NA>")
 DAY = 86400  # seconds
 # The calendar's fields, each with the seconds of its cycle, and of the shortest training span that shows it.
 # One month would only tell the trees the date. Years are scarce, so one that is nearly whole counts: a
@@ -44,6 +46,10 @@ class Column:
     a `spare_code` after the last level's. With `statistics` it is one feature per column of those, whose row
     is the code; the row after the last level's serves missing values, and the next one unseen values. The
     last `n_sets` of these features are categorical, and the others numeric.
+
+    Free text is a category that also has `words`: a category whose levels are tokens, and whose statistics
+    give the `added` features of an unseen string. Its own levels are the strings that several rows share.
+    They keep the `added` features that they had in training, since trees tell them apart by those values.
     """
 
     name: Any = None  # None if the model was fitted on an array
@@ -62,11 +68,18 @@ class Column:
     text_form: str = ""  # one of `TEXT_FORMS`, if a quantity came as text in training
     calendar: tuple[str, ...] = ()  # keys of `CALENDAR`
     clock: np.ndarray | None = None  # the offsets from UTC that the calendar is read on: see `calendar.py`
+    words: Column | None = None
+    added_by_level: np.ndarray | None = None  # float64 (levels + 2, added), if there are `words`
+    listed: bool = False  # whether `text_features` named it
 
     @property
     def added(self) -> tuple[str, ...]:
         """The names of the features that are computed from the column's values, and precede its own."""
-        return self.calendar
+        if self.words is None:
+            return self.calendar
+        count = self.words.n_features - 1
+        pools = [f"{p} word{f' {k}' * (count > 1)}" for k in range(count) for p in ("mean", "top", "bottom")]
+        return (*pools, "word count") if pools else ()
 
     @property
     def plain(self) -> bool:
@@ -89,6 +102,13 @@ class Column:
         """Short phrases for the column's kind, and for the reason that it has it."""
         if self.blank:
             return "unused", "every training value was missing"
+        if self.words is not None and self.words.levels is not None:
+            kind = (
+                f"text, with {len(self.words.levels):,} tokens"
+                if self.added
+                else "text, with no useful words"
+            )
+            return kind, "listed in text_features" if self.listed else "many distinct phrases"
         if self.levels is not None:
             how = "in its declared order" if self.ranked else "by target statistics"
             kind = "category" if self.statistics is None else f"category, {how}"
@@ -101,7 +121,12 @@ class Column:
 
     def state(self) -> dict[str, Any]:
         """The fields that differ from their defaults, which keeps a wide model's file small."""
-        return {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray) or v != getattr(Column, k)}
+        own = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray) or v != getattr(Column, k)}
+        return own if self.words is None else own | {"words": self.words.state()}
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> Column:
+        return replace(Column(**state), words=Column(**state["words"]) if "words" in state else None)
 
     def is_valid(self) -> bool:
         levels, statistics, anchors = self.levels, self.statistics, self.anchors
@@ -115,11 +140,20 @@ class Column:
             clock.dtype == np.int64 and clock.ndim == len(clock) == 2 and clock.size
         ):
             return False
+        if self.words is not None and not self._is_valid_text(self.words):
+            return False
         if levels is None:
             anchored = anchors is None or (anchors.ndim == 1 and anchors.dtype.kind in "iu")
             return self.kind != "category" and statistics is None and anchored
         sized = statistics is None or (statistics.ndim == 2 and len(statistics) == len(levels) + 2)
         return self.kind == "category" and levels.ndim == 1 and sized and 0 <= self.n_sets < self.n_features
+
+    def _is_valid_text(self, words: Column) -> bool:
+        if self.levels is None or words.levels is None or self.statistics is None or words.statistics is None:
+            return False
+        strings = all(type(level) is str for level in (*self.levels, *words.levels))
+        shape = len(self.levels) + 2, len(self.added)
+        return strings and words.is_valid() and getattr(self.added_by_level, "shape", None) == shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,7 +295,11 @@ class Schema:
     def from_state(state: list[dict[str, Any]]) -> Schema:
         plain = Column()
         schema = Schema(
-            tuple(plain if entry == {} else Column(**entry) for entry in state if "operation" not in entry),
+            tuple(
+                plain if entry == {} else Column.from_state(entry)
+                for entry in state
+                if "operation" not in entry
+            ),
             tuple(
                 replace(Derived(**entry), table=entry["table"] and Column(**entry["table"]))
                 for entry in state

@@ -36,6 +36,8 @@ min_samples_leaf : int
     The least number of rows in a leaf, whatever their weights.
 categorical_features : list
     Further columns to treat as categorical, by name, by number or as a mask: see [data](data.md).
+text_features : list
+    Further columns to read as [free text](text.md), by name, by number or as a mask.
 class_weight : "balanced" or dict
     A weight by label, or one that is inverse to each class's share. It multiplies `sample_weight`.
 random_state : int or NumPy generator
@@ -231,6 +233,10 @@ interactions : bool
     Whether to give values by pair of columns.
 trees : int or list of int
     The numbers of the trees to list. `None` lists all.
+""",
+    "top_words": """
+n : int
+    How many words to list in each direction.
 """,
     "to_treelite": """
 guard : bool

@@ -67,6 +67,7 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
     monotone_constraints: Any = None
     interaction_constraints: Any = None
     categorical_features: Any = None
+    text_features: Any = None
     eval_metric: Any = None
     early_stopping_rounds: int | None = None
     cv: Any = None

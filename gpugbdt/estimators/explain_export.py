@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,6 +87,19 @@ class ExplainExportMixin:
 
         self._check_fitted()
         return require("pandas", "pandas").DataFrame(node_table(self.forest_, self.schema_, trees))
+
+    @documented(
+        "pandas.DataFrame", "For each text column and output, from the most raising to the most lowering."
+    )
+    def top_words(self, n: int = 10) -> pandas.DataFrame:
+        """List the words that raise and lower the prediction most. See docs/text.md."""
+        from ..explain.words import FIELDS, top_words
+
+        self._check_fitted()
+        if not isinstance(n, Integral) or n < 1:
+            raise ValueError(f"n must be a positive integer, not {n!r}.")
+        rows = list(top_words(self.schema_, getattr(self, "_classes", ()), n))
+        return require("pandas", "pandas").DataFrame(rows, columns=FIELDS)
 
     @documented("onnx.ModelProto", "A graph that takes the raw columns.")
     def to_onnx(

@@ -53,6 +53,7 @@ def prepared(
             labels=is_classifier(model),
             max_bin=int(model.max_bin),
             categorical_features=model.categorical_features,
+            text_features=model.text_features,
             class_weight=getattr(model, "class_weight", None),
             schema=model.schema_.inputs if resuming else None,
             classes=getattr(model, "_classes", None) if resuming else None,

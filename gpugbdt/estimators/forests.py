@@ -59,6 +59,7 @@ class BaggedTrees(ForeignKeywordsMixin, ForestEstimator):
     monotonic_cst: Any = None
     max_bin: int = 256
     categorical_features: Any = None
+    text_features: Any = None
     random_state: Any = None
     n_jobs: int | None = None
     device: str = "auto"

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..backends.tables import Derivation
 from ..formulas.derivation import ADD, DIVIDE, MULTIPLY
-from .onnx_graph import ML, Graph
+from .onnx_graph import Graph
 
 
 def add_derived(graph: Graph, derivation: Derivation, block: str) -> str:
@@ -23,14 +23,8 @@ def add_derived(graph: Graph, derivation: Derivation, block: str) -> str:
             sign = graph.apply("Where", graph.apply("Less", slots[b], 0.0), -1.0, 1.0)
             slots[out] = graph.apply("Mul", graph.apply("Div", slots[a], graph.apply("Abs", slots[b])), sign)
         else:
-            row = graph.apply(
-                "LabelEncoder",
-                graph.cast(slots[a], np.int64),
-                domain=ML,
-                keys_tensor=derivation.keys[first_key : first_key + n_keys].astype(np.int64),
-                values_tensor=np.arange(n_keys),
-                default_tensor=np.array([n_keys]),
-            )
+            keys = derivation.keys[first_key : first_key + n_keys].astype(np.int64)
+            row = graph.look_up(graph.cast(slots[a], np.int64), keys, np.arange(n_keys), n_keys)
             table = derivation.values[first_value : first_value + (n_keys + 1) * b].reshape(-1, b)
             slots |= {out + k: graph.apply("Gather", table[:, k], row, axis=0) for k in range(b)}
     return graph.apply("Concat", *(slots[slot] for slot in range(derivation.n_features)), axis=1)

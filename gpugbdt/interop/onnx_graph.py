@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     import onnx
     from numpy.typing import ArrayLike, DTypeLike
 
-ML = "ai.onnx.ml"
+ML, RUNTIME = "ai.onnx.ml", "com.microsoft"  # the second has onnxruntime's own operators
 _OPSETS, _IR_VERSION = {"": 21, ML: 5}, 10  # the oldest that have TreeEnsemble
 
 
@@ -42,20 +43,33 @@ class Graph:
 
     def apply(self, operator: str, *inputs: Any, n_outputs: int = 1, **attributes: Any) -> str:
         """The operator's first output. An input that is not a name becomes a constant."""
+        return self.apply_all(operator, *inputs, n_outputs=n_outputs, **attributes)[0]
+
+    def apply_all(self, operator: str, *inputs: Any, n_outputs: int, **attributes: Any) -> list[str]:
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         outputs = [self.fresh(f"{operator}_{len(self._taken)}") for _ in range(n_outputs)]
         attributes = {k: self._tensor(v) if isinstance(v, np.ndarray) else v for k, v in attributes.items()}
         self._nodes.append(self.onnx.helper.make_node(operator, names, outputs, **attributes))
-        return outputs[0]
+        return outputs
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.apply("Cast", value, to=self._type(dtype))
 
+    def columns(self, value: str, start: int, stop: int = sys.maxsize) -> str:
+        return self.apply("Slice", value, [start], [stop], [1])
+
+    def look_up(self, value: str, keys: np.ndarray, values: np.ndarray, default: Any) -> str:
+        fallback = np.array([default], values.dtype)
+        return self.apply(
+            "LabelEncoder", value, domain=ML, keys_tensor=keys, values_tensor=values, default_tensor=fallback
+        )
+
     def model(self) -> onnx.ModelProto:
         helper = self.onnx.helper
+        opsets = _OPSETS | {node.domain: 1 for node in self._nodes if node.domain == RUNTIME}
         return helper.make_model(
             helper.make_graph(self._nodes, "gpugbdt", self._inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid(*pair) for pair in _OPSETS.items()],
+            opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()],
             ir_version=_IR_VERSION,
             producer_name="gpugbdt",
             producer_version=__version__,

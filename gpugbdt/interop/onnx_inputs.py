@@ -5,14 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from ..data import feature_table, reading_of
-from ..data.schema import Column, Schema
+from ..data.schema import MISSING_TEXT, Column, Schema
 from ..model.forest import Forest
 from .onnx_calendar import add_calendar
 from .onnx_derived import add_derived
-from .onnx_graph import ML, Graph
+from .onnx_graph import Graph
+from .onnx_words import add_word_features
 
-# ONNX has no missing string. onnxruntime's Python interface spells None, NaN and pd.NA as the last three.
-_MISSING_TEXT = ("", "None", "nan", "<NA>")
 _NOTES = {"datetime": "seconds since 1970-01-01 UTC", "duration": "seconds"}
 
 
@@ -20,7 +19,7 @@ def check_missing_text(forest: Forest, schema: Schema, missing: str | None) -> N
     """Refuse a level that the graph could not tell from a missing value."""
     if missing is not None and not isinstance(missing, str):
         raise ValueError(f"missing must be the text that stands for a missing value, not {missing!r}.")
-    spellings = set(_MISSING_TEXT[1:] if missing is None else [missing])
+    spellings = set(MISSING_TEXT[1:] if missing is None else [missing])
     used = np.unique(schema.column_of_feature[forest.feature[forest.feature >= 0]])
     for number in sorted({origin for column in used for origin in schema.origins[column]}):
         levels = schema.columns[number].levels
@@ -56,14 +55,14 @@ def add_features(graph: Graph, schema: Schema, dtype: np.dtype, missing: str | N
         for name, column, kind in zip(names, columns, types, strict=True):
             value = graph.input(name, kind, note=_NOTES.get(column.kind, ""))
             raw.append(graph.cast(value, np.float64) if kind == np.float32 else value)
-    spellings = _MISSING_TEXT if missing is None else (missing,)
+    spellings = MISSING_TEXT if missing is None else (missing,)
     parts = []
     for value, column, kind in zip(raw, columns, types, strict=True):
         if column.levels is None:
             value = graph.apply("Unsqueeze", value, [1])
             parts += [*add_calendar(graph, column, value), value]
         else:
-            parts.append(_look_up(graph, value, column, kind, spellings))
+            parts += _category_features(graph, value, column, kind, spellings)
     return graph.apply("Concat", *parts, axis=1)
 
 
@@ -86,27 +85,26 @@ def _input_type(name: str, column: Column, dtype: np.dtype) -> np.dtype | type:
     )
 
 
-def _look_up(
+def _category_features(
     graph: Graph, value: str, column: Column, kind: np.dtype | type, spellings: tuple[str, ...]
-) -> str:
+) -> list[str]:
     assert column.levels is not None
     n_levels = len(column.levels)
     missing, unseen = n_levels, n_levels + 1
     if kind is object:
+        spellings += MISSING_TEXT if column.words else ()  # as `predict` reads them
         codes = dict.fromkeys(spellings, missing) | {v: i for i, v in enumerate(column.levels.tolist())}
         keys, rows = np.array(list(codes), object), np.array(list(codes.values()), np.int64)
     else:
         keys, rows = column.levels.astype(np.int64 if kind == np.int64 else np.float64), np.arange(n_levels)
         if column.levels.dtype == np.float32:  # as in `predict`, 0.1 is one level in either precision
             value = graph.cast(graph.cast(value, np.float32), np.float64)
-    row = graph.apply(
-        "LabelEncoder",
-        value,
-        domain=ML,
-        keys_tensor=keys,
-        values_tensor=rows,
-        default_tensor=np.array([unseen]),
-    )
+    row = graph.look_up(value, keys, rows, unseen)
     if keys.dtype == np.float64:
         row = graph.apply("Where", graph.apply("IsNaN", value), missing, row)
-    return graph.apply("Gather", feature_table(column), row, axis=0)
+    own = graph.apply("Gather", feature_table(column), row, axis=0)
+    if column.words is None or not column.added:
+        return [own]
+    is_unseen = graph.apply("Unsqueeze", graph.apply("Equal", row, unseen), [1])
+    stored = graph.apply("Gather", column.added_by_level, row, axis=0)
+    return [graph.apply("Where", is_unseen, add_word_features(graph, value, column.words), stored), own]

@@ -125,6 +125,8 @@ def from_objects(items: list[Any], what: str, keep_objects: bool = False) -> Vec
     try:
         codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
     except TypeError as error:
+        if not keep_objects and any(tags := list(map(_joined_tags, items))):
+            return from_objects([own or item for own, item in zip(tags, items, strict=True)], what)
         raise TypeError(
             f"A value in {what} is a collection ({error}); the argument must be a string, a number or a date."
         ) from None
@@ -143,6 +145,14 @@ def from_objects(items: list[Any], what: str, keep_objects: bool = False) -> Vec
         return Vector("mixed" if kind == "mixed" else "text", objects(distinct), codes=codes)
     vector = _numbers(distinct, types, what) if kind == "number" else _times(distinct, what)
     return vector._replace(codes=codes).decoded()
+
+
+def _joined_tags(value: Any) -> str | None:
+    """A list of strings as the text "[a, b]", whatever its order. None for any other value."""
+    is_list = isinstance(value, list | set) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    if not is_list or not all(isinstance(tag, str) or tag is None for tag in value):
+        return None
+    return f"[{', '.join(sorted(filter(None, value)))}]"
 
 
 def objects(items: Iterable[Any]) -> np.ndarray:

@@ -47,7 +47,7 @@ def carried_over(earlier: Column, column: Column, statistics: np.ndarray) -> np.
     if earlier.statistics is None:
         return np.hstack([statistics, before])
     count = statistics.shape[1] - 1
-    if count != earlier.n_features - earlier.n_sets - 1:
+    if count != before.shape[1] - earlier.n_sets - 1:
         raise ValueError("warm_start needs the same outputs as the earlier fit.")
     old, new = np.floor(before[:, count, None]), np.floor(statistics[:, count, None])
     means = (before[:, :count] * old + statistics[:, :count] * new) / np.maximum(old + new, 1)

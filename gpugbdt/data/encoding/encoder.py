@@ -1,4 +1,4 @@
-"""Gives the categories their features: codes for splits on sets of levels, target statistics, or both."""
+"""Gives the categories their features: codes for set splits, target statistics, and the words of text."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...backends.tables import MAX_BINS, Array
+from ...collective.reductions import group_totals
 from ...collective.rows import row_numbers
 from ..containers.arrays import moved
 from ..containers.table import Table
@@ -16,12 +17,13 @@ from ..related.coded import CodedTable
 from ..scanning import KeptBatch, KeptRows
 from ..schema import Column, Schema
 from ..sources import Source
-from .continuation import carried_over
+from .continuation import carried_over, earlier_codes
 from .features import looked_up, row_codes, table_source, usable
 from .interactions import interacts, level_sets
 from .matching import find_columns
 from .outcomes import MAX_OUTPUTS, Outcomes
-from .target_encoding import FOLDS, hashed_folds, target_statistics, training_table
+from .target_encoding import FOLDS, Statistics, hashed_folds, target_statistics, training_table
+from .words import FEWEST_ROWS, NO_WORDS, TrainingText
 
 # Trees split on sets of levels while there are few, or each has much evidence. Otherwise such splits overfit.
 FEW_LEVELS = 32
@@ -45,10 +47,27 @@ class Encoder:
         self.earlier = {
             n: c for n, c in enumerate(earlier.columns if earlier else ()) if c.levels is not None
         }
-        self.codes = self._read_codes(self._choose_encoded())
+        encoded, phrases = self._choose_encoded(), list(filter(self._may_be_text, range(len(columns))))
+        codes = self._read_codes(sorted({*encoded, *phrases}))
+        self._counts = {number: self._count_levels(number, own) for number, own in codes.items()}
+        self.codes = {n: own for n, own in codes.items() if n in encoded or self._must_be_text(n)}
+        self._texts = {n: TrainingText(columns[n], self._counts[n]) for n in phrases if n in self.codes}
         self.summaries = outcomes.summaries() if self.codes else ()
         self.sets: dict[int, np.ndarray] = {}
-        self._counts: dict[int, np.ndarray] = {}
+
+    def _may_be_text(self, number: int) -> bool:
+        column = self.columns[number]
+        if column.words is None or column.levels is None or column.ranked:
+            return False
+        return column.listed or number in self.earlier or len(column.levels) > FEW_LEVELS
+
+    def _must_be_text(self, number: int) -> bool:
+        """Phrases that mostly repeat, such as customers' names, are text only if their words predict."""
+        return self.columns[number].listed or number in self.earlier or np.median(self._counts[number]) <= 1
+
+    def _count_levels(self, number: int, codes: Array) -> np.ndarray:
+        ones = self.backend.xp.ones(codes.shape, dtype=self.backend.xp.int64)
+        return group_totals(self.backend, ones, codes, len(self.columns[number].levels) + 2)[:-2]  # type: ignore[arg-type]
 
     def _choose_encoded(self) -> list[int]:
         """The columns that get target statistics."""
@@ -83,7 +102,8 @@ class Encoder:
 
     def encode(self, folds: Array | None = None) -> tuple[Schema, Source]:
         """The schema, and the rows' features. Each row's statistics come from outside its fold."""
-        backend, columns, cross_fitted = self.backend, list(self.columns), {}
+        backend, cross_fitted = self.backend, {}
+        columns = [c if c.words is None else replace(c, words=None) for c in self.columns]
         if folds is None and self.codes:
             folds = hashed_folds(backend, row_numbers(backend, self.rows.placement))
         entries = {number: codes * FOLDS + folds for number, codes in self.codes.items()}
@@ -92,7 +112,7 @@ class Encoder:
             sizes = [len(columns[n].levels) for n in numbers]  # type: ignore[arg-type]
             found = target_statistics(self.outcomes, summaries, [entries[n] for n in numbers], sizes)
             for number, own in zip(numbers, found, strict=True):
-                self._counts[number], whole = own.counts, own.whole
+                whole = own.whole
                 if number in self.earlier:
                     whole = carried_over(self.earlier[number], columns[number], whole)
                 elif number in self.sets:
@@ -102,11 +122,40 @@ class Encoder:
                     columns[number], statistics=whole, n_sets=n_sets, summaries=summaries, spare_code=False
                 )
                 table = training_table(own, whole)
+                if number in self._texts:
+                    columns[number], table = self._with_words(number, columns[number], own, table)
                 # The source of several batches outlasts this call, and should hold no memory on the device.
                 entry = entries[number] if self.rows.batches.single else backend.to_host(entries[number])
-                cross_fitted[number] = table.reshape(-1, whole.shape[1]).T.copy(), entry
+                cross_fitted[number] = table.reshape(-1, table.shape[2]).T.copy(), entry
         schema = Schema(tuple(columns))
         return schema, row_features(self.rows, schema, self.model, cross_fitted)
+
+    def _with_words(
+        self, number: int, column: Column, found: Statistics, table: np.ndarray
+    ) -> tuple[Column, np.ndarray]:
+        """A category and its `training_table` as those of text: with words, and without rare strings."""
+        assert column.levels is not None and column.statistics is not None
+        words, features, useful = self._texts[number].learn(found)
+        if not (useful or self._must_be_text(number)):
+            return column, table
+        kept = np.append(self._counts[number] >= FEWEST_ROWS, [True, True])
+        if (earlier := self.earlier.get(number)) and earlier.words and earlier.added_by_level is not None:
+            codes = earlier_codes(earlier, column)
+            kept |= (known := codes < codes[-1])
+            if useful := bool(earlier.added):  # the earlier trees need their features to keep their meaning
+                words = replace(words, statistics=carried_over(earlier.words, words, words.statistics))  # type: ignore[arg-type]
+                features[known] = earlier.added_by_level[codes[known]]
+        if not useful:
+            words, features = NO_WORDS, features[:, :0]
+        table[~kept] = column.statistics[-1]
+        column = replace(column, levels=column.levels[kept[:-2]], statistics=column.statistics[kept])
+        column = replace(column, words=words, added_by_level=features[kept], folds_case=False)
+        return column, np.concatenate([np.repeat(features[:, None, :], FOLDS, axis=1), table], axis=2)
+
+    def with_all_levels(self, schema: Schema) -> Schema:
+        """With the rare strings of text put back among its levels, to match `codes`."""
+        pairs = zip(schema.columns, self.columns, strict=True)
+        return Schema(tuple(replace(c, levels=own.levels) if c.words else c for c, own in pairs))
 
     def _summaries(self, number: int) -> tuple[str | float, ...]:
         earlier = self.earlier.get(number)

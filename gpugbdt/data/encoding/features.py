@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -15,14 +16,15 @@ from ..containers.arrays import beside, module_of
 from ..containers.inputs import open_table
 from ..containers.series import text_categories
 from ..containers.table import Table
-from ..containers.vectors import KIND_WORDS, TICKS, Vector, describe_values, numpy_time
+from ..containers.vectors import KIND_WORDS, TICKS, Vector, describe_values, numpy_time, objects
 from ..schema import Column, Schema
-from ..sources import ALL, ArraySource, ColumnSource, Feature, Lookup, Source, SparseSource
+from ..sources import ALL, ArraySource, ColumnSource, Feature, Index, Lookup, Source, SparseSource
 from .calendar import calendar_features, calendar_field, on_clock
-from .levels import feature_table, find_codes, level_code, level_index, level_kinds
+from .levels import feature_table, find_codes, level_code, level_index, level_kinds, plain_level
 from .matching import find_columns
 from .quantities import quantity_feature
 from .text import read_text
+from .words import word_features
 
 _NUMBERS = {float, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 _MISSING = ("NoneType", "NAType", "NaTType")
@@ -98,9 +100,30 @@ def column_features(column: Column, vector: Vector, what: str) -> list[Feature]:
     if column.levels is None:
         vector = vector.decoded()
         return [*calendar_features(column, vector), quantity_feature(column, vector)]
+    if column.words is not None and vector.codes is None:  # every value is missing
+        vector = Vector("text", objects([]), codes=np.full(vector.n_rows, -1))
     if vector.codes is None:
         return looked_up(feature_table(column).T, find_codes(column, vector))
-    return looked_up(feature_table(column)[_value_codes(column, vector)].T, vector.codes)
+    codes = _value_codes(column, vector)
+    return [*_word_features(column, vector, codes), *looked_up(feature_table(column)[codes].T, vector.codes)]
+
+
+def _word_features(column: Column, vector: Vector, codes: np.ndarray) -> list[Feature]:
+    """Unseen strings are split when a feature is first read, since some callers need only the `codes`."""
+
+    @functools.cache
+    def table() -> np.ndarray:
+        assert column.words is not None and column.added_by_level is not None
+        found = column.added_by_level[codes].T
+        if len(unseen := np.flatnonzero(codes == len(column.added_by_level) - 1)):
+            texts = [v if type(v) is str else str(plain_level(v)) for v in vector.values[unseen]]
+            found[:, unseen] = word_features(column.words, texts)
+        return found
+
+    def feature(number: int, rows: Index) -> np.ndarray:
+        return table()[number, vector.codes[rows]]
+
+    return [functools.partial(feature, number) for number in range(len(column.added))]
 
 
 def _value_codes(column: Column, vector: Vector) -> np.ndarray:
@@ -144,6 +167,8 @@ def _value_features(column: Column, value: Any) -> list[float] | None:
     missing = cls.__name__ in _MISSING or (cls in _NUMBERS and value != value)
     if column.levels is None:
         return [math.nan] * column.n_features if missing else _datetime_features(column, value)
+    if column.added:
+        return None
     code = level_index(column).code.get(value) if cls in (str, int, np.int64) else None
     if code is not None:
         return [code] if column.statistics is None else column.statistics[code].tolist()

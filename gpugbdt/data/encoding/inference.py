@@ -34,6 +34,8 @@ from .order import follows_order
 from .quantities import choose_anchors, may_merge, witnesses
 from .ranks import constrained
 from .text import quantity_column
+from .tokens import looks_like_text
+from .words import NO_WORDS
 
 
 def infer_columns(
@@ -41,6 +43,7 @@ def infer_columns(
     target: Array,
     n_classes: int,
     categorical: Any,
+    text: Any,
     max_bin: int,
     earlier: Schema | None,
     model: str,
@@ -55,7 +58,7 @@ def infer_columns(
     header = rows.header
     if earlier is None:
         columns = [Column()] * header.shape[1] if header.names is None else list(map(Column, header.names))
-        chosen, known = chosen_columns(categorical, header), set()
+        (chosen, listed), known = _chosen(categorical, text, header), set()
         number_of = {place: place for place in chosen | rows.layout.irregular}
     else:
         columns, places = list(earlier.columns), find_columns(header, earlier, model)
@@ -64,7 +67,7 @@ def infer_columns(
         fitted = replace(
             header, shape=(0, len(columns)), names=earlier.given_names if earlier.named else None
         )
-        chosen = {places[number] for number in chosen_columns(categorical, fitted)}
+        chosen, listed = ({places[n] for n in own} for own in _chosen(categorical, text, fitted))
     coded = chosen | rows.layout.coded | known
     sketches, has_missing = _sketch_columns(rows, sorted(number_of), coded)
     for place, sketch in sketches.items():
@@ -75,6 +78,7 @@ def infer_columns(
         if place in known:
             levels, spare = with_new_levels(before, sketch, what), before.spare_code or place in has_missing
             columns[number] = Column(before.name, "category", levels, spare_code=spare, folds_case=True)
+            columns[number] = replace(columns[number], words=before.words, listed=before.listed)
             continue
         if whole is not None and sketch.kind == "mixed":  # a fold's levels may lack one of the types
             sketch = distinct_values(whole.vector(place))
@@ -93,6 +97,8 @@ def infer_columns(
                     "for missing values, or list it in categorical_features."
                 )
         columns[number] = _column(before.name, sketch, place in coded, place in has_missing)
+        if place in listed or place not in chosen:
+            columns[number] = _as_text(columns[number], place in listed, what)
     large = {place: sketch for place, sketch in sketches.items() if place not in coded and may_merge(sketch)}
     for place, anchors in _anchors(rows, large, max_bin).items():
         if anchors is not None:
@@ -104,6 +110,29 @@ def infer_columns(
         for place, column in with_calendars(rows, free, usable).items():
             columns[number_of[place]] = column
     return columns
+
+
+def _chosen(categorical: Any, text: Any, header: Table) -> tuple[set[int], set[int]]:
+    """The columns that either parameter lists, and those that `text_features` does."""
+    categories = chosen_columns(categorical, header, "categorical_features")
+    texts = chosen_columns(text, header, "text_features")
+    if both := categories & texts:
+        raise ValueError(
+            f"X's {header.describe(min(both))} is in both categorical_features and text_features."
+        )
+    return categories | texts, texts
+
+
+def _as_text(column: Column, listed: bool, what: str) -> Column:
+    """Marks a category that may be free text. The `Encoder` decides, and learns its words."""
+    if column.levels is None:
+        return column
+    strings = column.levels.tolist()
+    if set(map(type, strings)) != {str}:
+        if listed:
+            raise ValueError(f"text_features lists X's {what}, but not all of its values are strings.")
+        return column
+    return replace(column, words=NO_WORDS, listed=listed) if listed or looks_like_text(strings) else column
 
 
 def _quantity_in_fold(whole: Vector, what: str, ordered: Callable[[], bool]) -> Column | None:

@@ -13,7 +13,7 @@ from ...backends.tables import as_float64
 from ...model.forest import Forest, sends_left
 from ..containers.arrays import comparable, module_of, on_host
 from ..containers.vectors import TIMES, Vector, kind_of, numpy_time, objects
-from ..schema import Column, Schema
+from ..schema import MISSING_TEXT, Column, Schema
 
 MAX_LEVELS = 1 << 24
 
@@ -55,6 +55,8 @@ def level_code(column: Column, level: Any) -> int:
     """The code of a `plain_level`: two past the last level's if it is unseen."""
     index = level_index(column)
     code, unseen = index.code.get(level), len(index.code) + 1
+    if code is None and column.words is not None and level in MISSING_TEXT:
+        return len(index.code)
     if code is None and column.folds_case and isinstance(level, str):
         return index.folded.get(_fold(level), unseen)
     return unseen if code is None else code
@@ -62,6 +64,8 @@ def level_code(column: Column, level: Any) -> int:
 
 def level_kinds(column: Column) -> set[str]:
     assert column.levels is not None
+    if column.words is not None:  # it may have kept no level
+        return {"text"}
     return level_index(column).kinds if column.levels.dtype.kind == "O" else {"number"}
 
 

@@ -66,8 +66,8 @@ def find_columns(table: Table, schema: Schema, model_name: str) -> Sequence[int]
     return places
 
 
-def chosen_columns(choice: Any, table: Table) -> set[int]:
-    """The places of the columns that `categorical_features` gives by name, by number or as a mask."""
+def chosen_columns(choice: Any, table: Table, parameter: str) -> set[int]:
+    """The places of the columns that a parameter gives by name, by number or as a mask."""
     if choice is None or (
         isinstance(choice, str) and choice in ("auto", "from_dtype") and choice not in (table.names or ())
     ):
@@ -76,11 +76,9 @@ def chosen_columns(choice: Any, table: Table) -> set[int]:
     n_columns = table.shape[1]
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != n_columns:
-            raise ValueError(
-                f"categorical_features is a mask of {len(items)} columns, but X has {n_columns}."
-            )
+            raise ValueError(f"{parameter} is a mask of {len(items)} columns, but X has {n_columns}.")
         return set(np.flatnonzero(items).tolist())
-    find = column_finder(table.names, n_columns, "categorical_features")
+    find = column_finder(table.names, n_columns, parameter)
     return {place for item in items for place in find(item)}
 
 

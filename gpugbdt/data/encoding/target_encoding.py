@@ -52,11 +52,6 @@ class Statistics(NamedTuple):
     rows: np.ndarray  # (levels + 2, FOLDS): the number of rows
     sums: Sequence[Sums]  # behind each mean
 
-    @property
-    def counts(self) -> np.ndarray:
-        """Each level's number of rows."""
-        return self.rows[:-2].sum(axis=1)
-
 
 def training_table(found: Statistics, whole: np.ndarray) -> np.ndarray:
     """The training rows' features, (levels + 2, FOLDS, features). `whole` has those for prediction."""
