@@ -86,7 +86,8 @@ def estimate_background(forest: Forest, schema: Schema) -> np.ndarray:
             features = schema.features_of(number)
             quantiles = np.stack([_quantiles_from_splits(forest, schema, f) for f in features], axis=1)
         else:
-            quantiles = feature_table(column)[(_LEVELS * len(column.levels)).astype(np.int64)]
+            tables = (table for table in (column.added_by_level, feature_table(column)) if table is not None)
+            quantiles = np.hstack(list(tables))[(_LEVELS * len(column.levels)).astype(np.int64)]
         # In a random order, whose second half mirrors the first.
         order = _shuffled(number, BACKGROUND_ROWS // 2)
         lower = np.where(mix.function(number, order + BACKGROUND_ROWS) % 2, order, -1 - order)

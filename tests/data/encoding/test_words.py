@@ -26,6 +26,7 @@ from gpugbdt.data.sources import ALL
 from gpugbdt.interop.onnx_graph import Graph
 from gpugbdt.interop.onnx_inputs import add_features
 from tests.data.common import classifier, features, prepared, regressor
+from tests.data.derived.common import recipe
 from tests.helpers import assert_same_forest
 
 FILLERS = ["".join(letters) for letters in itertools.product("bdkm", "aeiou", "lnrs")]
@@ -261,3 +262,23 @@ def test_onnxruntime_computes_the_same_features_of_any_text(texts):
     schema, session = onnx_features()
     (found,) = session.run(None, {"review": np.array(texts, object)})
     assert_array_equal(found, features({"review": texts}, schema))
+
+
+@pytest.mark.parametrize("y", [Y, X.x.to_numpy()], ids=["useful", "useless"])
+def test_text_that_never_repeats_can_be_an_operand_of_a_derived_column(y):
+    derived = recipe([("centred", [1, 0], 1.0), ("*", [1, 1], 1.0)], ["review", "x"])
+    fitted = GBDTRegressor(recipe=derived).fit(X[12:], y[12:])
+    assert not len(fitted.schema_.columns[0].levels)
+    session = onnxruntime.InferenceSession(fitted.to_onnx().SerializeToString())
+    (found,) = session.run(None, {"review": NEW.review.to_numpy(object), "x": NEW.x.to_numpy()})
+    assert_allclose(found, fitted.predict(NEW), atol=1e-13)
+    del fitted.background_  # as in a callback's snapshot
+    explanation = fitted.explain(NEW)
+    assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, found, atol=1e-6)
+
+
+def test_a_damaged_text_column_is_refused(model):
+    text, number = model.schema_.state()
+    for damage in ({"added_by_level": np.zeros((1, 4))}, {"words": {"kind": "category"}}):
+        with pytest.raises(ValueError, match="not valid"):
+            model.schema_.from_state([text | damage, number])
