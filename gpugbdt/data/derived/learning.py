@@ -128,7 +128,7 @@ class _Learner:
         entry = xp.astype(xp.searchsorted(backend.asarray(levels), key), xp.int32) * FOLDS + self._folds
         if derived.operation == "&":
             summaries = before.summaries if before else self.summaries
-            (found,) = target_statistics(self.outcomes, summaries, [entry], [len(levels)])
+            (found,) = target_statistics(self.outcomes, summaries, [entry], [len(levels)], [before])
             whole = carried_over(before, table, found.whole) if before else found.whole
             table, by_fold = replace(table, summaries=summaries), training_table(found, whole)
         else:

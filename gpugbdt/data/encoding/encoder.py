@@ -110,7 +110,8 @@ class Encoder:
         for summaries, alike in itertools.groupby(entries, self._summaries):
             numbers = list(alike)
             sizes = [len(columns[n].levels) for n in numbers]  # type: ignore[arg-type]
-            found = target_statistics(self.outcomes, summaries, [entries[n] for n in numbers], sizes)
+            earlier = [self.earlier.get(n) for n in numbers]
+            found = target_statistics(self.outcomes, summaries, [entries[n] for n in numbers], sizes, earlier)
             for number, own in zip(numbers, found, strict=True):
                 whole = own.whole
                 if number in self.earlier:

@@ -31,9 +31,8 @@ from ..targets.times import Times
 MAX_OUTPUTS = 16  # that get statistics
 # An outlier is this many times further from the median than 90% of the rows: 8 sigma for a normal target.
 FENCE = 5.0
-_LEAST_EXPECTED = (
-    0.25  # of the mean, added to each row's expected events so that an early event is no outlier
-)
+# This share of the mean is added to each row's expected events, so that an early event is no outlier.
+_LEAST_EXPECTED = 0.25
 _CLASS_KEY = 2
 _INTERCEPT_STEPS = 8  # of iterative scaling, which fits each class's intercept beside an offset
 

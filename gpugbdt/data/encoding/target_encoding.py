@@ -27,6 +27,7 @@ from ...collective.reductions import (
 )
 from ...formulas.sampling import mix
 from ...formulas.sums import ordered_sum
+from ..schema import Column
 from .outcomes import Outcomes
 
 FOLDS = 5
@@ -68,9 +69,16 @@ def hashed_folds(backend: Backend, keys: Array) -> Array:
 
 
 def target_statistics(
-    outcomes: Outcomes, summaries: Sequence[str | float], entries: Sequence[Array], n_levels: Sequence[int]
+    outcomes: Outcomes,
+    summaries: Sequence[str | float],
+    entries: Sequence[Array],
+    n_levels: Sequence[int],
+    earlier: Sequence[Column | None],
 ) -> list[Statistics]:
-    """For some columns, each given as `code * FOLDS + fold` of every training row."""
+    """For some columns, each given as `code * FOLDS + fold` of every training row.
+
+    A continued fit gives the `earlier` columns. Their trees need the statistics, so those are not tested.
+    """
     backend, n_rows = outcomes.backend, outcomes.placement.total
     xp, scale = backend.xp, fixed_point_scale(n_rows)
 
@@ -97,7 +105,7 @@ def target_statistics(
             found.append(
                 [Sums(*own, squares, n_known) for own in zip(sums(residual * w), weights, strict=True)]
             )
-    return [_statistics(*own) for own in zip(zip(*found, strict=True), counts, strict=True)]
+    return [_statistics(*own) for own in zip(zip(*found, strict=True), counts, earlier, strict=True)]
 
 
 def shrunk_means(total: np.ndarray, weight: np.ndarray, prior: float, sums: Sums) -> np.ndarray:
@@ -122,15 +130,18 @@ def _sum(values: np.ndarray) -> float:
     return float(ordered_sum(values.ravel())) if values.size else 0.0
 
 
-def _statistics(sums: Sequence[Sums], rows: np.ndarray) -> Statistics:
-    whole, by_fold = zip(*map(_level_means, sums), strict=True)
+def _statistics(sums: Sequence[Sums], rows: np.ndarray, earlier: Column | None) -> Statistics:
+    in_use = (
+        earlier is not None and earlier.statistics is not None and earlier.statistics[:, : len(sums)].any()
+    )
+    whole, by_fold = zip(*(_level_means(one, tested=not in_use) for one in sums), strict=True)
     counts = rows.sum(axis=1)
     # Exact counts let trees single out levels, which only fits noise if no statistic predicts anything.
     counts = counts if np.any(whole) else np.minimum(counts, 1.0)
     return Statistics(np.stack([*whole, counts], axis=1), np.stack(by_fold, axis=2), rows, sums)
 
 
-def _level_means(sums: Sums) -> tuple[np.ndarray, np.ndarray]:
+def _level_means(sums: Sums, tested: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each code's statistic from all rows, and from the rows outside each fold."""
     total, weight = sums.total, sums.weight
     level_total, level_weight = ordered_sum(total), ordered_sum(weight)
@@ -149,6 +160,6 @@ def _level_means(sums: Sums) -> tuple[np.ndarray, np.ndarray]:
     prior = noise * spread / signal * sums.n_rows / _sum(level_weight) if signal > 0 else math.inf
     prior = round(min(max(prior, 1 / 16), sums.n_rows) * 16) / 16  # so that rounding errors cannot change it
     by_fold = shrunk_means(level_total[:, None] - total, level_weight[:, None] - weight, prior, sums)
-    if not predicts(by_fold, total, noise * weight):
+    if tested and not predicts(by_fold, total, noise * weight):
         return zeros
     return shrunk_means(level_total, level_weight, prior, sums), by_fold

@@ -140,3 +140,11 @@ def test_a_column_of_noise_gets_neither_statistics_nor_counts(levels):
     rng, X, _ = shops(levels)
     statistics = prepared(X, X.x + rng.normal(size=9000)).schema.columns[0].statistics
     assert (statistics[:-2] == [0, 1]).all()
+
+
+def test_a_small_further_batch_keeps_the_statistics_that_earlier_trees_use():
+    rng, X, shop = shops(100)
+    y = rng.normal(0, 0.4, 100)[shop] + rng.normal(size=9000)
+    assert not prepared(X[:300], y[:300]).schema.columns[0].statistics[:, 0].any()
+    continued = prepared(X[:300], y[:300], schema=prepared(X[300:], y[300:]).schema)
+    assert continued.bins.edges.n_bins[0] > 50
