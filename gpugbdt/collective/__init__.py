@@ -1,1 +1,1 @@
-"""How the shards of one fit combine their rows. On one device, each of these is a plain reduction."""
+"""Collective operations over a fit's shards: its workers, each with some rows. One device is one shard."""

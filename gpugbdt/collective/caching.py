@@ -1,4 +1,4 @@
-"""A cached property that may take part in a collective."""
+"""A cached property whose getter may wait for other shards."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _T = TypeVar("_T")
 
 
 class unlocked_property(functools.cached_property[_T]):
-    """Python 3.11's holds one lock for all instances, which deadlocks fits that wait for other shards."""
+    """Takes no lock. Python 3.11's `cached_property` shares one among instances, which deadlocks shards."""
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None:

@@ -1,4 +1,4 @@
-"""What a fit has finished so far, so that other shards can take it up and end with the same model."""
+"""Checkpoints from which a distributed fit resumes after losing a worker, and reaches the same model."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ class Stage(NamedTuple):
 
 
 class Checkpoint:
-    """One state for each loop over rounds or trees, in the order that the fit comes to them.
+    """One state for each loop over rounds or trees, in the order that the fit runs them.
 
     All shards write the same states, which hold host values only and nothing about their own rows. To
     recover from a lost shard, fetch the survivors' checkpoints (they pickle), and take the one with most
     `saves`. Then run the same fit, with the same seed, on new shards whose `checkpoint` is a copy of it. That
-    reads the features once more for each model that it takes up, and does not repeat callbacks.
+    reads the features once more for each model that it resumes, and does not repeat callbacks.
     """
 
     def __init__(self) -> None:

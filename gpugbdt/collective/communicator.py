@@ -10,16 +10,16 @@ import numpy as np
 from .checkpoint import Checkpoint
 
 T = TypeVar("T")
-_LONG = 1 << 18  # sums. From here on, one more exchange costs little beside them.
+_LONG = 1 << 18  # histogram cells from which an extra exchange, to count non-zeros, is worth its cost
 
 
 class Placement(NamedTuple):
-    """Which of a set's rows a shard holds: stretches of consecutive rows, in the shard's own order.
+    """Which rows a shard holds, as stretches (ranges of consecutive rows) in the shard's own order.
 
-    Rows are numbered as on one device, and so after those of zero weight are dropped.
+    A row's number is its global index: its position in the whole table, without rows of zero weight.
     """
 
-    firsts: np.ndarray  # int64 (stretches,): the number of each one's first row among all rows
+    firsts: np.ndarray  # int64 (stretches,): the global index of each stretch's first row
     lengths: np.ndarray  # int64 (stretches,); may be 0
     total: int  # the rows of all shards
 
@@ -34,7 +34,7 @@ class Placement(NamedTuple):
         return bool(self.lengths.sum() == self.total and (self.firsts == ends - self.lengths).all())
 
     def numbers(self) -> np.ndarray:
-        """The number of each of the shard's rows, as int32."""
+        """The global index of each of the shard's rows, as int32."""
         shifts = self.firsts - (np.cumsum(self.lengths) - self.lengths)
         return np.repeat(shifts.astype(np.int32), self.lengths) + np.arange(
             self.lengths.sum(), dtype=np.int32
@@ -55,8 +55,8 @@ class Communicator:
     a shard numbers its own queries from 0.
     """
 
-    checkpoint: Checkpoint | None = None  # set by a caller that would take the fit up again after a failure
-    encrypted = False  # a transport that is sets this. GPUs then use it in place of NCCL, which is not
+    checkpoint: Checkpoint | None = None  # set by a caller that can resume the fit after a failure
+    encrypted = False  # if true, GPUs communicate through this transport, since NCCL is not encrypted
 
     def __init__(self, rank: int = 0, size: int = 1) -> None:
         self.rank, self.size, self.aborted = rank, size, False
@@ -73,7 +73,7 @@ class Communicator:
         return array if self.size == 1 else np.sum(self.gather(array.copy()), axis=0)
 
     def add_histograms(self, array: np.ndarray) -> np.ndarray:
-        """`add` for a contiguous array. Those of small nodes and sparse tables travel without their zeros."""
+        """`add` for a contiguous array. A large array that is mostly zeros is sent in sparse form."""
         flat = array.reshape(-1)
         if flat.size < _LONG or self.total(int(np.count_nonzero(flat))) > flat.size // 4:
             return self.add(array)
@@ -94,11 +94,11 @@ class Communicator:
         return any(self.gather(bool(flag)))
 
     def maximum(self, value: Any) -> Any:
-        """Of numbers, or of small host arrays element by element. NaN wins."""
+        """The elementwise maximum over all shards of a number or a small host array. NaN propagates."""
         return value if self.size == 1 else np.max(self.gather(value), axis=0)
 
     def place(self, keys: Sequence[Any], lengths: Sequence[int]) -> Placement:
-        """Number the rows of this shard's stretches. All shards' `keys` differ, and sort in row order."""
+        """Give this shard's stretches global indices. `keys` are unique over shards, and sort by row."""
         own = [(key, int(length)) for key, length in zip(keys, lengths, strict=True)]
         firsts, total = {}, 0
         for key, length in sorted(pair for pairs in self.gather(own) for pair in pairs):

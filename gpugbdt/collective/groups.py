@@ -42,7 +42,7 @@ def _scale(backend: Backend, values: Array) -> float:
 
 class RowGroups:
     def __init__(self, backend: Backend, of_row: Array, count: int, local: bool = False) -> None:
-        """`local` groups are whole on one shard, as queries are. Others have the same numbers on all."""
+        """`local` groups lie within one shard, as queries do. Otherwise all shards share the group ids."""
         self.backend, self.of_row, self.count, self.local = backend, of_row, count, local
 
     @staticmethod

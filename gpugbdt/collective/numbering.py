@@ -1,4 +1,4 @@
-"""Numbers a shard's rows as one device would, so that draws and folds do not depend on the shards."""
+"""Global row indices, which keep random samples and folds independent of how the rows are sharded."""
 
 from __future__ import annotations
 
@@ -15,18 +15,18 @@ if TYPE_CHECKING:
 
 class Numbering:
     def __init__(self, backend: Backend, n_rows: int, placement: Placement | None) -> None:
-        """Without a `placement`, the shards' rows follow by rank."""
+        """Without a `placement`, the shards' rows are taken to be concatenated in rank order."""
         self.backend, self.n_rows, comm = backend, n_rows, backend.comm
         self.placement = placement or comm.place([comm.rank], [n_rows])
         whole = comm.size == 1 and self.placement.is_whole
-        # Each row's number among those of all shards, as int32. None where that is its place.
+        # Each row's global index, as int32. None if that equals its local index.
         self.numbers: Array | None = None if whole else backend.asarray(self.placement.numbers())
 
     def each(self) -> Array:
         return self.backend.xp.arange(self.n_rows) if self.numbers is None else self.numbers
 
     def ranks(self, member: Array) -> tuple[Array, int]:
-        """Each `member` row's rank among those of all shards, and their number. Other rows get any rank."""
+        """Each `member` row's index among all shards' members, and their count. Other rows get any index."""
         backend, xp, stretches = self.backend, self.backend.xp, self.placement
         before = xp.cumulative_sum(xp.astype(member, xp.int64), include_initial=True)
         if self.numbers is None:

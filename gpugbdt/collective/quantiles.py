@@ -1,7 +1,7 @@
 """Exact weighted quantiles of rows that are spread over shards, without moving the rows.
 
 The shards' own quantiles nearly always bracket the true one. Each shard sorts its few rows inside the
-bracket, and all narrow it together by adding up their weights below a fan of trial values.
+bracket, and the shards narrow it together by adding up their weights below evenly spaced trial values.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..backends.protocol import Backend
     from ..backends.tables import Array
 
-_TRIALS = 1 << 14  # in one exchange, over all groups
+_TRIALS = 1 << 14  # trial values in one exchange, over all groups
 
 
 def sharded_quantiles(

@@ -26,7 +26,7 @@ def is_spread(backend: Backend) -> bool:
 
 
 def merged(backend: Backend, item: T, merge: Callable[[list[T]], R]) -> R:
-    """`merge` of every shard's picklable item, by rank. It must change none of them."""
+    """Gather every shard's picklable item by rank, and apply `merge`, which must not modify them."""
     return merge(backend.comm.gather(item))
 
 
@@ -63,12 +63,12 @@ def peak(backend: Backend, values: Array) -> float:
 
 
 def group_totals(backend: Backend, values: Array, group: Array, n_groups: int) -> np.ndarray:
-    """Of int64 values, on the host."""
+    """Each group's sum of int64 values over all shards, as a host array."""
     return totals(backend, backend.to_host(backend.group_sums(values, group, n_groups)))
 
 
 def fixed_point_scale(n_values: int, exponent: int = 0) -> float:
-    """The largest power of two at which any sum of so many values, up to 2 ** exponent, fits in int64."""
+    """The largest power-of-two scale at which `n_values` numbers up to 2 ** exponent sum within int64."""
     return math.ldexp(1.0, min(62 - n_values.bit_length() - exponent, 1000))
 
 
@@ -77,7 +77,7 @@ def fixed_point_sums(
 ) -> np.ndarray:
     """Each group's sum of float64 `values * scale`, each rounded to a whole number: int64, on the host.
 
-    `local` groups are whole on this shard. Others have the same numbers on all.
+    `local` groups lie within this shard. Otherwise all shards share the group ids.
     """
     sums = backend.to_host(backend.scaled_sums(values, scale, group, n_groups))
     return sums if local else totals(backend, sums)
@@ -89,7 +89,7 @@ def exact_sum(backend: Backend, values: Array) -> Fraction | float:
 
 
 def queue_exact_sum(backend: Backend, values: Array) -> Callable[[], Fraction | float]:
-    """`exact_sum`, for which a lone device is not waited for until the result is called."""
+    """Start `exact_sum`, and return a function that fetches it. A single device does not block till then."""
     comm, values = backend.comm, backend.xp.reshape(values, (-1,))
     if comm.size == 1:
         fetch = backend.limb_sums(values, 0.0)
@@ -110,7 +110,7 @@ def _joined(peak: float, high: int, low: int) -> Fraction | float:
 
 
 def limb_scale(peak: float) -> float:
-    """`wide_scale`. Interpreting the formula takes about as long as a small round of boosting."""
+    """`wide_scale`, cached because interpreting the formula takes as long as a small round of boosting."""
     return _scale_for(math.frexp(peak)[1])
 
 

@@ -1,4 +1,4 @@
-"""Numbers the rows as in the whole table, and brings a few to the host of every shard in that order."""
+"""Converts between local row indices (places) and global ones (numbers), and gathers rows from shards."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def place_rows(backend: Backend, keys: Sequence[int], lengths: Sequence[int]) -> Placement:
-    """Number this shard's stretches of rows among those of all shards, in the order of their `keys`."""
+    """Give this shard's stretches of rows their global indices, in the order of all shards' `keys`."""
     return backend.comm.place(keys, lengths)
 
 
@@ -25,14 +25,14 @@ def within(rows: np.ndarray, first: int, n_rows: int) -> np.ndarray:
 
 
 def places_of(placement: Placement, numbers: np.ndarray) -> np.ndarray:
-    """Where the shard holds those that it has of some rows, whose `numbers` ascend."""
+    """The local indices for ascending global `numbers`. Rows on other shards are left out."""
     lengths = placement.lengths
     stretches = zip(placement.firsts, lengths, np.cumsum(lengths) - lengths, strict=True)
     return np.concatenate([numbers[:0], *(within(numbers, first, n) + at for first, n, at in stretches)])
 
 
 def numbers_of(placement: Placement, places: np.ndarray) -> np.ndarray:
-    """The numbers in the whole table of some of the shard's rows."""
+    """The global indices of the rows at the local indices `places`."""
     ends = np.cumsum(placement.lengths)
     stretch = np.searchsorted(ends, places, side="right")
     return places + (placement.firsts - (ends - placement.lengths))[stretch]
@@ -41,9 +41,9 @@ def numbers_of(placement: Placement, places: np.ndarray) -> np.ndarray:
 def gather_rows(
     backend: Backend, placement: Placement, places: np.ndarray, read: Callable[[Array], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The ascending numbers of the rows at all shards' `places`, and what `read` gives for those rows.
+    """Gather the rows at every shard's `places`: their ascending global indices, and their values.
 
-    `read` takes places on the device, and returns a host array with the rows along its last axis.
+    `read` takes local indices on the device, and returns a host array with the rows along its last axis.
     """
     own = numbers_of(placement, places), read(backend.asarray(places))
     numbers, values = (np.concatenate(p, axis=-1) for p in zip(*backend.comm.gather(own), strict=True))
@@ -63,7 +63,7 @@ def gather_values(backend: Backend, placement: Placement, places: np.ndarray, va
 
 
 def row_numbers(backend: Backend, placement: Placement) -> Array:
-    """The number of each of the shard's rows, as int64 on the device."""
+    """The global index of each of the shard's rows, as int64 on the device."""
     if placement.is_whole:
         return backend.xp.arange(placement.total)
     return backend.asarray(placement.numbers().astype(np.int64))

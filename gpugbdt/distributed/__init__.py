@@ -1,4 +1,4 @@
-"""Fits and predicts on Dask collections. Dask is imported only once one of those turns up."""
+"""Fits and predicts on Dask collections. Dask is imported only when one is passed."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def client_for(given: RawData) -> Any:
         return None
     try:
         return sys.modules["distributed"].get_client()
-    except ValueError:  # its way to say that there is none
+    except ValueError:  # no client is active
         return None
 
 

@@ -64,7 +64,7 @@ def fit_on_cluster(
 
 
 class _Attempt:
-    """A task that is pinned to a dead worker is pending for ever, so every wait here watches the workers."""
+    """One try at a fit. Every wait checks the workers, since a task pinned to a dead one never ends."""
 
     def __init__(self, client: Any, recovering: bool) -> None:
         self.client, self.recovering, self.name = client, recovering, uuid.uuid4().hex
@@ -75,7 +75,7 @@ class _Attempt:
 
     def _submit(self, address: str, function: Callable[..., Any], *args: Any, futures: Any = ()) -> Any:
         key = f"gpugbdt-{function.__name__}-{uuid.uuid4().hex}"
-        call = functools.partial(function, *args)  # which Dask neither searches nor changes
+        call = functools.partial(function, *args)  # hides the arguments from Dask's graph traversal
         future = self.client.submit(call, *futures, key=key, workers=[address], priority=_PRIORITY, retries=0)
         self._submitted = [*(one for one in self._submitted if not one.done()), future]
         return future
@@ -97,7 +97,7 @@ class _Attempt:
                 )
 
     def results(self, futures: list[Any]) -> list[Any]:
-        """Raises as soon as one of these or of the shards fails."""
+        """Wait for the futures' results. Raises as soon as one of them, or any shard, fails."""
         busy, seconds = time.monotonic(), 5.0
         while True:
             self._check([*self._shards, *futures])
@@ -126,7 +126,7 @@ class _Attempt:
         callback: Callback | None,
         model: Any,
     ) -> dict[str, Any]:
-        """The fitted attributes."""
+        """Run a shard on each worker, and return the fitted attributes."""
         self.addresses, self._watched = list(shares), set(shares)
         ids = self.results([self._submit(address, enlist) for address in shares])
         for rank, (address, share) in enumerate(shares.items()):
@@ -149,7 +149,7 @@ class _Attempt:
         return self.results(self._shards)[0]
 
     def checkpoints(self) -> list[Checkpoint]:
-        """Those of the shards that still run."""
+        """Fetch the checkpoints of the surviving shards."""
         ranks = {address: rank for rank, address in enumerate(self.addresses)} if self._shards else {}
         self._submitted, self._shards, shards = self._submitted + self._shards, [], self._shards
         try:

@@ -1,4 +1,4 @@
-"""Lines up the partitions of a set's collections, and deals them to the workers that hold its features."""
+"""Aligns the partitions of y, weights and the like with X's, and assigns them to the workers that hold X."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _CHECKED_ROWS = 32
 
 
 class Slot(NamedTuple):
-    """Stands for an argument of a task, so that Dask need not search the rest for futures."""
+    """A placeholder for a future that is passed as its own task argument, where Dask resolves it."""
 
     place: int
 
@@ -30,11 +30,11 @@ class Part(NamedTuple):
 
 
 class Collections:
-    """The sets of a fit, computed and kept on the cluster."""
+    """The training and evaluation sets, persisted on the cluster."""
 
     def __init__(self, client: Any, sets: Sequence[RawData]) -> None:
         self.client, self.sets = client, sets
-        # Together, so that they share any work that they have in common.
+        # Persist them in one call, so that shared tasks run only once.
         found = {id(value): value for given in sets for value in given if is_dask(value)}
         kept = client.persist([_whole_rows(value) for value in found.values()])
         self._futures = {
@@ -80,7 +80,7 @@ class Collections:
         return [Part(RawData(*part), b - a) for *part, (a, b) in zip(*columns, stretches, strict=True)]
 
     def _stretch(self, value: Any, bounds: np.ndarray, first: int, last: int) -> Any:
-        """Some rows of a collection whose partitions start at `bounds`."""
+        """Rows `first:last` of a collection whose partitions start at `bounds`."""
         if not is_dask(value):
             return _rows(value, first, last)
         low, high = np.searchsorted(bounds, first, "right") - 1, np.searchsorted(bounds, last)
@@ -102,7 +102,7 @@ def _length(data: Any) -> int:
 
 
 def _summary(partition: Any) -> tuple[int, int]:
-    """Its length, and a checksum of some of its rows that is the same in every process."""
+    """The partition's length, and a checksum of some of its rows that is the same in every process."""
     some = partition.tocsr() if is_sparse(partition) else getattr(partition, "iloc", partition)
     some = some[:: 1 + partition.shape[0] // _CHECKED_ROWS]
     if hasattr(some, "iloc"):
@@ -128,12 +128,12 @@ def _joined(cuts: list[tuple[int, int]], *pieces: Any) -> Any:
 class Share(NamedTuple):
     """One worker's partitions."""
 
-    sets: list[dict[int, RawData]]  # by place in the set, with a `Slot` for each future
+    sets: list[dict[int, RawData]]  # by partition index, with a `Slot` for each future
     futures: list[Any]
 
 
 def deal(client: Any, sets: list[list[Part]]) -> dict[str, Share] | None:
-    """By the address of each worker that holds some of X. None if a partition has just been lost."""
+    """Assign each partition to a worker that holds its X, keyed by address. None if one was just lost."""
     features = [
         part.given.X for parts in sets for part in parts if isinstance(part.given.X, distributed.Future)
     ]

@@ -15,7 +15,7 @@ from ..data import find_columns, is_dask, open_table
 
 
 def lazily(model: Any, method: Callable[..., Any], X: Any, options: dict[str, Any]) -> Any:
-    """An array for an array. For a frame, a series or a frame with its index."""
+    """Apply `method` by partition. An array gives an array, and a frame a series or frame with its index."""
     model._check_fitted()
     offset = options.pop("offset", None) if "offset" in method.__code__.co_varnames else None
     is_array = isinstance(X, dask.array.Array)
@@ -36,7 +36,7 @@ def lazily(model: Any, method: Callable[..., Any], X: Any, options: dict[str, An
     probe.device = "portable"
     example = method(probe, np.full((1, model.n_features_in_), np.nan), **options)
     sent = copy.copy(model)  # so a later fit does not change these predictions
-    sent.n_jobs = model.n_jobs or 1  # Dask runs partitions side by side
+    sent.n_jobs = model.n_jobs or 1  # Dask already runs partitions in parallel
     vars(sent).pop("callbacks", None)
     shared, build = dask.delayed(sent, traverse=False, pure=False), _array if is_array else _frame
     columns = [X] if offset is None else [X, offset]

@@ -25,20 +25,20 @@ class Order(NamedTuple):
     addresses: list[str]
     worker_id: str
     model: Any
-    sets: list[dict[int, RawData]]  # each set's partitions on this worker, by their places in it
+    sets: list[dict[int, RawData]]  # each set's partitions on this worker, by partition index
     checkpoint: Checkpoint
     relays: bool  # whether the client has callbacks
 
 
 def enlist() -> str:
-    """Every worker must listen before any other sends."""
+    """Register the message handler and return the worker's id. All workers do so before any sends."""
     worker = distributed.get_worker()
     listen_on(worker)
     return worker.id
 
 
 def fit_shard(order: Order, *fetched: Any) -> dict[str, Any] | None:
-    """The first shard returns the fitted attributes. `fetched` fills the slots in the order's partitions."""
+    """Fit on this worker's partitions, whose slots `fetched` fills. Rank 0 returns the fitted attributes."""
     worker = distributed.get_worker()
     if worker.id != order.worker_id:
         raise WorkerLostError(f"The worker {worker.address} was restarted.")
@@ -98,7 +98,7 @@ def _relay(comm: WorkerCommunicator, state: Any) -> bool:
 
 
 def converse(fit: str, answer: Any) -> Any:
-    """Give the first shard the client's `answer`, if any, and wait for what it says next, or for None."""
+    """Pass any callback `answer` to rank 0, and return its next message, or None if it is not running."""
     distributed.secede()
     deadline = time.monotonic() + _START_SECONDS
     while (comm := OPEN.get((fit, 0))) is None:

@@ -22,7 +22,7 @@ from ..collective.communicator import Communicator
 T = TypeVar("T")
 _POLL_SECONDS = 0.1
 _INLINE_BYTES = 1 << 17  # a longer message gets a frame of its own, which Dask does not copy
-_SHORT_BYTES = 1 << 17  # of all shards' arrays together. Below this, steps cost more than bytes do.
+_SHORT_BYTES = 1 << 17  # of all shards' arrays together. Below this, latency outweighs bandwidth
 
 OPEN: dict[tuple[str, int], WorkerCommunicator] = {}  # the shards that run in this process, by fit and rank
 
@@ -92,7 +92,7 @@ class WorkerCommunicator(Communicator):
         if self.aborted or self.worker.status in (Status.closing, Status.closed):
             raise StoppedError(f"The worker {self.worker.address} is closing.")
         if self._failure:
-            # Mostly the other worker has died. The scheduler will notice, and the client then cancels this.
+            # Usually the peer has died. The scheduler will notice, and the client then cancels this.
             when, error = self._failure
             patience = parse_timedelta(dask.config.get("distributed.scheduler.worker-ttl") or "5 minutes")
             if time.monotonic() - when > 1.5 * patience:
@@ -111,14 +111,14 @@ class WorkerCommunicator(Communicator):
             return self._inbox.pop(label)
 
     def _post(self, rank: int, message: dict[str, Any] | None) -> None:
-        """None ends the connection."""
+        """Queue a message for another shard. None closes the connection."""
         if rank not in self._outboxes:
             self._outboxes[rank] = asyncio.Queue()
             self._senders.append(self._start(self._send(rank, self._outboxes[rank])))
         self.worker.loop.asyncio_loop.call_soon_threadsafe(self._outboxes[rank].put_nowait, message)
 
     async def _send(self, rank: int, outbox: asyncio.Queue[Any]) -> None:
-        """Once the other shard is there, messages go one way, since replies would double the cost."""
+        """Wait for the peer to start, and then send without replies, which would double the cost."""
         label: dict[str, Any] = {"op": "gpugbdt_deliver", "fit": self.fit, "rank": rank}
 
         async def write(comm: Any) -> None:
@@ -140,7 +140,7 @@ class WorkerCommunicator(Communicator):
             self._failure = self._failure or (time.monotonic(), error)
 
     def _shift(self, item: T, distance: int) -> T:
-        """Send to the shard that is `distance` ranks on, and receive from the one that many back."""
+        """Send to `rank + distance` and receive from `rank - distance`, modulo the number of shards."""
         self._step += 1
         data = pickle.dumps(item, 5)
         payload = data if len(data) < _INLINE_BYTES else to_serialize(memoryview(data))
@@ -152,7 +152,7 @@ class WorkerCommunicator(Communicator):
 
     def gather(self, item: T) -> list[T]:
         self.check()
-        items = [item]  # of this rank and of those after it, in a circle
+        items = [item]  # from this rank onward, wrapping around
         for distance in self._distances():
             items += self._shift(items[: self.size - distance], -distance)
         return items[self.size - self.rank :] + items[: self.size - self.rank]
@@ -161,7 +161,7 @@ class WorkerCommunicator(Communicator):
         if self.size <= 2 or self.size * array.nbytes < _SHORT_BYTES:
             first, *others = self.gather(array)
             return sum(others, first)
-        # Each shard totals one block, and the totals are gathered: it sends under twice the array in all.
+        # Reduce-scatter and then all-gather, so that each shard sends less than twice the array.
         blocks = np.array_split(array.reshape(-1), self.size)
         blocks = blocks[self.rank :] + blocks[: self.rank]
         for distance in reversed(self._distances()):

@@ -1,4 +1,4 @@
-"""Turns grown batches, which speak of bins, into a forest, which speaks of values."""
+"""Converts batches of grown trees, which split on bins, into a `Forest`, which splits on feature values."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..collective.groups import NOT_FINITE
 from ..losses.links import Link
 from ..model.forest import Forest
 
-# Batches are converted together, which spreads NumPy's cost for each call. More nodes would only take memory.
+# Convert many batches at once to amortise NumPy's call overhead. The limit on nodes bounds the memory.
 _FEWEST_BATCHES, _MOST_BATCHES, _MOST_NODES = 16, 64, 1 << 14
 
 
@@ -25,7 +25,7 @@ class Assembler:
         trees_per_round: int,
         features: np.ndarray | None = None,
     ) -> None:
-        """`features` are those of the `edges` on which the trees grow, if that is not all."""
+        """If the trees grow on a subset of the features, `features` has their indices in `edges`."""
         self.features = np.append(np.arange(len(edges.categorical)) if features is None else features, -1)
         self.edges, self.link, self.base, self.trees_per_round = edges, link, base, trees_per_round
         self._waiting: list[tuple[Grown | Callable[[], Grown], np.ndarray, np.ndarray | None]] = []
@@ -43,7 +43,7 @@ class Assembler:
     def add(
         self, grown: Grown | Callable[[], Grown], output: np.ndarray, value: np.ndarray | None = None
     ) -> None:
-        """`value` (pool nodes, width) replaces the grown leaves' own."""
+        """Queue a batch. If given, `value` (pool nodes, width) overrides its leaf values."""
         self._waiting.append((grown, output, value))
         if len(self._waiting) >= self._at_once * 3 // 2:  # the later batches keep a GPU busy meanwhile
             self.flush(self._at_once)
@@ -54,7 +54,7 @@ class Assembler:
         return self._parts[0]
 
     def flush(self, count: int | None = None) -> None:
-        """Convert the first `count` batches that wait, or all of them."""
+        """Convert the first `count` queued batches, or all of them."""
         if not self._waiting:
             return
         waiting, outputs, values = zip(*self._waiting[:count], strict=True)
@@ -113,7 +113,7 @@ class Assembler:
         )
 
     def _code_sets(self, left_bins: np.ndarray, feature: np.ndarray) -> np.ndarray:
-        """Sets of bins as sets of codes, which are one lower."""
+        """Convert bitsets of bins to bitsets of category codes. Bin 0 is missing, so code = bin - 1."""
         n_levels = self.edges.n_bins - 1
         words = -(-int(n_levels[self.edges.categorical].max(initial=1)) // 32)
         members = np.unpackbits(left_bins.astype("<u4").view(np.uint8), axis=1, bitorder="little")

@@ -26,7 +26,7 @@ from .observers import Progress, progress_bar
 
 
 class OutOfBag:
-    """Adds up, for each row, the trees whose samples left it out."""
+    """Accumulates each row's predictions from the trees whose samples left it out."""
 
     def __init__(self, objective: Objective) -> None:
         xp = self.xp = objective.backend.xp
@@ -53,12 +53,12 @@ def bag(
     with progress_bar(trees, verbose) as bar:
         run(bagger, trees, [Progress(bar)])
     assembler = bagger.assembler
-    del bagger  # the trees are joined once its workspace is freed
+    del bagger  # free its workspace before joining the trees, to lower peak memory
     return assembler.forest()
 
 
 class _Bagger:
-    """A `Learner` whose every tree starts from the first scores."""
+    """A `Learner` that grows independent trees, each on the gradients at the initial scores."""
 
     def __init__(
         self, bins: Bins, objective: Objective, params: TreeParameters, trees: int, seed: int,

@@ -27,7 +27,7 @@ class Booster:
         self, config: BoostingConfig, params: TreeParameters, bins: Bins, sets: Sequence[Objective],
         sources: Sequence[Source], base: np.ndarray, copies: bool = False, features: np.ndarray | None = None,
     ) -> None:  # fmt: skip
-        """The training set is first. `sources` has each set's features, for trees from elsewhere to score.
+        """The training set is first. `sources` has each set's features, which `catch_up` predicts on.
 
         With `copies`, the outputs are copies of one model, and so share its random draws.
         The trees grow on the given `features`, or else on all. `params` describes only those.
@@ -41,7 +41,7 @@ class Booster:
         for one, own in zip(sets, self.set_scores(), strict=True):
             one.start_scores(base, own)
         if loss.quadratic and (step == "leaf" or not params.bounded):
-            step = "newton"  # on a parabola, Newton's step is the line search's
+            step = "newton"  # for a quadratic loss, Newton's step is already the exact minimum
         elif loss.piecewise_linear and step == "newton":
             step = "leaf"  # there is no curvature to use
         params = config.for_classes(params, loss)
@@ -59,11 +59,11 @@ class Booster:
         self._lasting: tuple[Objective, Gradients | None] = objective, None
 
     def set_scores(self) -> list[Array]:
-        """A view of each set's."""
+        """A view of the scores of each set: the training set, and then the evaluation sets."""
         return [self.score[:, span] for span in self._spans]
 
     def catch_up(self, forests: Sequence[Forest]) -> None:
-        """Prediction adds trees in the order of training, so the scores are those that growing them gave."""
+        """Resume from existing trees. They are added in training order, so the scores match bit for bit."""
         (whole,) = forests
         if whole.n_rounds == self.rounds:
             return
@@ -74,7 +74,7 @@ class Booster:
         self.rounds = whole.n_rounds
 
     def _gradients(self) -> Gradients:
-        """Most losses read only the live scores and fixed arrays, so one description serves every round."""
+        """Reused across rounds if it refers only to the live scores and fixed arrays, as for most losses."""
         objective, (owner, now) = self.objective, self._lasting
         if owner is not objective or now is None:
             now = objective.gradients(self.score)

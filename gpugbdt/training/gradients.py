@@ -1,4 +1,4 @@
-"""The derivatives of a loss at given scores, and sketches of them for trees that serve all outputs."""
+"""The derivatives of a loss at given scores, and their random projections (sketches) for vector leaves."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _SUPPLIED = Supplied()
 
 
 def search_channels(n_outputs: int) -> int:
-    """How many gradients a tree for all outputs searches on: their own, or else a sketch.
+    """The number of gradients in a vector-leaf split search: one per output, or fewer for a sketch.
 
     Histograms are summed in pairs of channels, and the hessian is one, so a sketch has an odd number.
     """
@@ -24,7 +24,7 @@ def search_channels(n_outputs: int) -> int:
 
 
 class Gradients(NamedTuple):
-    """What the derivatives follow from. They are computed where they are used, and never stored."""
+    """The inputs of a loss's derivatives, which are computed where they are used and never stored."""
 
     backend: Backend
     loss: Loss
@@ -56,10 +56,10 @@ class Gradients(NamedTuple):
         )
 
     def sketch(self, n_outputs: int, channels: int, key: int, plain: bool, total: bool) -> RowInputs:
-        """Deal the outputs to `channels` at random, each with a random sign, and add up their gradients.
+        """Assign each output to a random channel with a random sign, and sum each channel's gradients.
 
         A split's gain over the channels is then an unbiased estimate of its gain over all outputs, and
-        equals it when each output has its own. They share the outputs' mean hessian, or their `total`.
+        is exact with one output per channel. All share the outputs' mean hessian (their sum, if `total`).
         """
         xp, program = self.backend.xp, self.loss.program("sketched")
         draws = mix.function(key, np.arange(n_outputs))

@@ -1,4 +1,4 @@
-"""The one loop over rounds. All that watches it, or may end it, is an observer."""
+"""The training loop. Early stopping, logging, callbacks and checkpoints are its observers."""
 
 from __future__ import annotations
 
@@ -12,31 +12,31 @@ from ..model.forest import Forest
 
 
 class Learner(Protocol):
-    """A booster, a forest's trees, or the boosters of several folds in step."""
+    """What the loop trains: a booster, a random forest, or several folds' boosters in lockstep."""
 
     backend: Backend
     rounds: int
 
     def add_round(self) -> None:
-        """It may add several, if their trees grow together."""
+        """Add one round, or several if their trees grow in one batch."""
 
     def trees(self) -> list[list[Forest]]:
         """Each model's trees so far, in parts, without the cost of joining them."""
 
     def catch_up(self, forests: Sequence[Forest]) -> None:
-        """Take over the rounds that each model lacks."""
+        """Resume from `forests`, one for each model, by adding the rounds that it does not have yet."""
 
 
 class Observer:
     def after_round(self, rounds: int) -> bool:
-        """Whether to stop, now that there are so many."""
+        """Called with the number of finished rounds. Returns whether to stop."""
         raise NotImplementedError
 
     def state(self) -> Any:
         """For a checkpoint: host values that are the same on all shards, and that nothing changes later."""
 
     def restore(self, state: Any, replay: Callable[[int], None]) -> None:
-        """`replay` brings the learner forward to so many of the checkpoint's rounds."""
+        """Restore a `state`. `replay(n)` advances the learner to round `n` of the checkpoint."""
 
 
 def run(learner: Learner, rounds: int, observers: Sequence[Observer]) -> None:
@@ -45,7 +45,7 @@ def run(learner: Learner, rounds: int, observers: Sequence[Observer]) -> None:
 
 
 def running(learner: Learner, rounds: int, observers: Sequence[Observer]) -> Job[None]:
-    """`run`, a round at a time."""
+    """`run` as a generator that yields after each round."""
     observer = Checkpoints(learner, observers)
     stopped = observer.recover()
     while learner.rounds < rounds and not stopped:
@@ -66,7 +66,7 @@ class Checkpoints(Observer):
         return stop
 
     def recover(self) -> bool:
-        """Go to where an earlier attempt got. Returns whether that had stopped."""
+        """Resume from an earlier attempt's checkpoint, if any. Returns whether that attempt had stopped."""
         if not self.stage.saved:
             return False
         trees, states, stopped = self.stage.saved

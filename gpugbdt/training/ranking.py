@@ -1,4 +1,4 @@
-"""LambdaMART: pairs of a query's rows pull each other apart, by what their swap would change in NDCG."""
+"""LambdaMART: pairwise gradients within each query, weighted by the change in NDCG if the pair swapped."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class RankingObjective(Objective):
 
     @unlocked_property
     def first_rows(self) -> Array:
-        """For each row, the first of its query."""
+        """For each row, the index of its query's first row."""
         xp, queries = self.backend.xp, self.queries
         return xp.take(xp.take(queries.rows, queries.starts[:-1]), self.query)
 
@@ -72,7 +72,7 @@ class RankingObjective(Objective):
 
     @property
     def n_queries(self) -> int:
-        """On this shard."""
+        """The number of queries on this shard."""
         return self.queries.starts.shape[0] - 1
 
     def take(self, rows: Array) -> Self:
@@ -110,9 +110,9 @@ class RankingObjective(Objective):
 
 
 class NDCG:
-    """The mean over queries that have a relevant row, each with its rows' mean weight.
+    """The mean NDCG of the queries that have a relevant row, each weighted by its rows' mean weight.
 
-    Rows with equal scores share their places' discounts, so the order of the rows does not matter.
+    Tied rows get the mean discount of their positions, so the order of the rows does not matter.
     """
 
     def __init__(self, objective: RankingObjective, top: int) -> None:
