@@ -21,7 +21,7 @@ FEWEST_ROWS = 3  # a model keeps no token or whole string that fewer rows have, 
 MAX_TOKENS = 1 << 17
 _PRIOR_ROWS = 3.0  # 2 to 5 do about equally well on real tables; 15 costs 4%
 _SAMPLED_CHARACTERS = 1 << 24  # the vocabulary comes from so much of the text
-_CHUNK_CHARACTERS = 1 << 20  # are split at a time, which bounds the temporary arrays
+_CHUNK_CHARACTERS = 1 << 22  # are split at a time, which bounds the temporary arrays
 NO_WORDS = Column(kind="category", levels=objects([]), statistics=np.zeros((2, 1)))
 
 

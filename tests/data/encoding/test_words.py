@@ -150,8 +150,9 @@ def test_a_model_keeps_no_rare_text(y):
 
 
 def test_the_vocabulary_is_limited_and_long_text_is_read_in_chunks(monkeypatch, model):
-    monkeypatch.setattr(words, "_CHUNK_CHARACTERS", 100)
-    assert_array_equal(model.predict(NEW)[20:23], [model.predict(NEW[k : k + 1])[0] for k in (20, 21, 22)])
+    expected = model.predict(NEW)
+    monkeypatch.setattr(words, "_CHUNK_CHARACTERS", 500)
+    assert_array_equal(model.predict(NEW), expected)
     monkeypatch.setattr(words, "_SAMPLED_CHARACTERS", 5000)
     monkeypatch.setattr(words, "MAX_TOKENS", 40)
     small = regressor().fit(X, Y)
