@@ -16,7 +16,7 @@ from .binning.table import bin_table
 from .containers.batches import Batches
 from .encoding.encoder import Encoder, row_features
 from .encoding.inference import infer_columns
-from .encoding.outcomes import Aim, Outcomes
+from .encoding.outcomes import Outcomes, StatisticKind
 from .encoding.ranks import constrained, with_ranks
 from .folds import SharedBins
 from .related.coded import CodedTable
@@ -55,7 +55,7 @@ class Prepared(NamedTuple):
     sets: list[Rows]  # the training set first
     options: DataOptions
     class_factors: np.ndarray | None = None  # what `class_weight` made of each class's weights
-    aim: Aim | None = None  # that the target statistics follow, if there are any
+    statistic_kind: StatisticKind | None = None  # None if no column has target statistics
     timeline: Timeline | None = None  # if the training rows follow a column of time
 
     @property
@@ -69,9 +69,9 @@ class Prepared(NamedTuple):
         dates = constrained(self.schema, self.options.monotone, "datetime")
         return (
             options.schema in (None, self.schema)
-            and self.aim in (None, options.aim)
+            and self.statistic_kind in (None, options.statistic_kind)
             and options.ported == self.options.ported
-            and options.aim.censored == (self.sets[0].times is not None)
+            and options.statistic_kind.censored == (self.sets[0].times is not None)
             and options.time_column == self.options.time_column
             and ranked == constrained(self.schema, options.monotone, "category")
             and dates == constrained(self.schema, options.monotone, "datetime")
@@ -91,7 +91,7 @@ class DataOptions(NamedTuple):
     schema: Schema | None = None
     classes: np.ndarray | None = None
     model_name: str = "the model"
-    aim: Aim = Aim()
+    statistic_kind: StatisticKind = StatisticKind()
     monotone: tuple[Any, str] = None, ""  # the constraints, and their parameter's name
     shared: SharedBins | None = None  # if the sets are a fold's. Class weights then stay out of its scores
     ported: bool = False  # as in other libraries, weights keep their scale, and "balanced" counts rows
@@ -115,7 +115,7 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
         train.rows, target, n_classes, *listed, options.max_bin, earlier, model, whole, monotone
     )
     columns = with_ranks(train.rows, columns, monotone, earlier)
-    outcomes = Outcomes(backend, placement, target, weight, offset, n_classes, options.aim, times)
+    outcomes = Outcomes(backend, placement, target, weight, offset, n_classes, options.statistic_kind, times)
     encoder = Encoder(train.rows, outcomes, columns, earlier, model)
 
     # Turn the columns into features, and those into bins.
@@ -127,8 +127,8 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
         ]
         timeline = find_timeline(backend, placement, schema, source, options.time_column)
         bins = with_latest_together(backend, _bin_sets(backend, sets, schema, options), schema, timeline)
-        aim = options.aim if encoder.codes else None
-        return Prepared(schema, classes, bins, sets, options, factors, aim, timeline)
+        statistic_kind = options.statistic_kind if encoder.codes else None
+        return Prepared(schema, classes, bins, sets, options, factors, statistic_kind, timeline)
 
     data = binned(train.grouping)
     if not encoder.codes:
@@ -195,9 +195,11 @@ class _Set(NamedTuple):
 
 
 def _read_set(backend: Backend, batches: Batches, options: DataOptions, train: Targets | None = None) -> _Set:
-    scan = scan_batches(backend, batches, options.labels, options.aim.censored, training=not train)
+    scan = scan_batches(backend, batches, options.labels, options.statistic_kind.censored, training=not train)
     labelling = Labelling(options.classes, options.class_weight, scan.y_text) if options.labels else None
-    targets = read_targets(backend, scan.columns, labelling, train, options.aim.censored, options.ported)
+    targets = read_targets(
+        backend, scan.columns, labelling, train, options.statistic_kind.censored, options.ported
+    )
     rows = KeptRows(backend, batches, scan, targets.kept)
     if targets.times:
         scores = log_rank_scores(backend, rows.placement, targets.times, targets.weight, targets.offset)

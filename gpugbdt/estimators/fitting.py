@@ -13,10 +13,10 @@ from sklearn.base import is_classifier
 from ..backends.devices import choose_backend
 from ..backends.protocol import Backend
 from ..data import (
-    Aim,
     Partitions,
     Prepared,
     RawData,
+    StatisticKind,
     gpu_of,
     is_dask,
     is_sparse,
@@ -61,7 +61,7 @@ def prepared(
             model_name=type(model).__name__,
             ported=bool(getattr(model, "conventions", None)),
             time_column=getattr(model, "time_column", None),
-            aim=Aim(
+            statistic_kind=StatisticKind(
                 example.link, example.variance_power, example.levels, model._predicts_spread, example.censored
             ),
         )

@@ -143,7 +143,9 @@ def _with_held_out(ts: TrainingSet, fit: Fit, holdout: Holdout, folds: Folds, sc
     xp, rows, data = ts.backend.xp, folds.rows, ts.data
     # A metric such as the AUC may be undefined on fewer rows.
     best_score = None if ts.config.eval_metric is None else metrics_of(ts, 0, rows)[-1].measure(score)
-    if holdout.kind == "blocks" and (data.aim or any(d.operation == "&" for d in data.schema.derived)):
+    if holdout.kind == "blocks" and (
+        data.statistic_kind or any(d.operation == "&" for d in data.schema.derived)
+    ):
         new = xp.nonzero(looks_new(xp.take(ts.grouping.of_row, rows)))[0]
         if total(ts.backend, new.shape[0]):
             rows, score = xp.take(rows, new), xp.take(score, new, axis=1)

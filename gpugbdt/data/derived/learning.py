@@ -72,7 +72,7 @@ class _Learner:
         self.backend, self.data, self.placement, self._train = backend, data, rows.placement, rows
         arrays = rows.target, rows.weight, rows.offset
         self.outcomes = Outcomes(
-            backend, rows.placement, *arrays, data.n_classes, data.options.aim, rows.times
+            backend, rows.placement, *arrays, data.n_classes, data.options.statistic_kind, rows.times
         )
         folds = rows.grouping.folds
         self._folds = hashed_folds(backend, row_numbers(backend, rows.placement)) if folds is None else folds

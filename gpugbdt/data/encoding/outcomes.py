@@ -37,8 +37,8 @@ _CLASS_KEY = 2
 _INTERCEPT_STEPS = 8  # of iterative scaling, which fits each class's intercept beside an offset
 
 
-class Aim(NamedTuple):
-    """What the loss asks of the statistics."""
+class StatisticKind(NamedTuple):
+    """The properties of the loss that decide which target statistics suit it."""
 
     link: Link = Link.IDENTITY
     power: float = 1.0  # under `Link.EXP`, the variance is this power of the mean
@@ -61,7 +61,7 @@ class Outcomes:
     weight: Array | None
     offset: Array | None
     n_classes: int  # if the target is one column of class numbers; otherwise 0
-    aim: Aim
+    kind: StatisticKind
     times: Times | None = None  # if the target is their log-rank scores
 
     @property
@@ -86,7 +86,7 @@ class Outcomes:
             yield Quantity(values, self.weight)
 
     def _of_column(self, k: int) -> Quantity:
-        backend, xp, link = self.backend, self.backend.xp, self.aim.link
+        backend, xp, link = self.backend, self.backend.xp, self.kind.link
         values, weight = self.target[k, :], self.weight
         offset = None if self.offset is None else self.offset[k % self.offset.shape[0], :]
         if self.times:  # a level's mean is its events over those expected, however long it was followed
@@ -101,7 +101,7 @@ class Outcomes:
         if offset is not None and link is Link.EXP:  # a rate, whose precision grows with the exposure
             offset = xp.clip(offset - weighted_mean(backend, offset, None), -100.0, 100.0)
             values = values * backend.elementwise(exp.program, -offset)[0]
-            (precision,) = backend.elementwise(exp.program, offset * (2.0 - self.aim.power))
+            (precision,) = backend.elementwise(exp.program, offset * (2.0 - self.kind.power))
             weight = precision if weight is None else weight * precision
         elif offset is not None:
             values = values - offset
@@ -153,17 +153,17 @@ class Outcomes:
 
     def summaries(self) -> tuple[str | float, ...]:
         """The summaries that suit the loss."""
-        spread = ("spread",) if self.aim.spread else ()
-        if levels := self.aim.quantiles:
+        spread = ("spread",) if self.kind.spread else ()
+        if levels := self.kind.quantiles:
             return "rank", *sorted({min(levels), max(levels)} - {0.5}), *spread
         # The gamma and Tweedie losses need small means told apart, which shrinkage to the mean blurs.
-        relative = self.aim.link is Link.EXP and self.aim.power > 1
+        relative = self.kind.link is Link.EXP and self.kind.power > 1
         return ("mean", "rank", *spread) if relative else ("mean", *spread)
 
     def effective_rows(self) -> float:
         """The number of rows, discounted by the target's kurtosis. A rare event counts as about 3 rows."""
         backend, xp, total = self.backend, self.backend.xp, self.placement.total
-        if self.aim.quantiles:
+        if self.kind.quantiles:
             return total
         found = []
         for values, weight, _ in self.quantities():
