@@ -35,6 +35,7 @@ class Hyperparameters:
     subsample: float = 1.0
     colsample_bynode: float = 1.0
     derived: tuple[int, ...] = ()  # the derived columns that its trees may use, as indices into the schema's
+    yearly: bool = False  # whether its trees split a forecast's time only between whole years
     # The default penalties depend on the loss and the rows. A candidate scales them, and a recipe fixes them.
     reg_lambda_factor: float = 1.0
     min_child_weight_factor: float = 1.0
@@ -87,6 +88,7 @@ class BoostingConfig:
     derive_columns: bool = True
     splits: tuple[Split, ...] = ()  # if `cv` is a splitter or a list
     recipe: tuple[Member, ...] = ()
+    time: int | None = None  # the number of a forecast's time column
     multiclass_hessian: str = "bound"
     conventions: Conventions = field(default_factory=Conventions)
 
@@ -164,8 +166,18 @@ class BoostingConfig:
             features_per_node=self.conventions.columns(hyper.colsample_bynode, per_tree),
             random_cuts=hyper.splitter == "random",
             monotone=monotone,
-            interactions=self.conventions.interaction_groups(schema, self.interaction_constraints)[features],
+            interactions=self._interaction_groups(hyper, schema)[features],
         )
+
+    def _interaction_groups(self, hyper: Hyperparameters, schema: Schema) -> np.ndarray:
+        """No branch may split on both a forecast's time and its day of year, to single out the last rows."""
+        groups = self.conventions.interaction_groups(schema, self.interaction_constraints)
+        if self.time is None or hyper.yearly or "day of year" not in schema.columns[self.time].calendar:
+            return groups
+        own, calendar = schema.features_of(self.time), schema.columns[self.time].calendar
+        both = np.stack([groups if groups.size else np.ones((len(groups), 1), np.int64)] * 2)
+        both[0, own[-1]] = both[1, own[calendar.index("day of year")]] = 0
+        return np.hstack(list(both))
 
 
 def _first_set(*values: float | None) -> float:

@@ -12,7 +12,7 @@ from ..training.stopping import Stopping
 from .blending import join_outputs
 from .boosting import Fit, RoundCallback, boost
 from .candidates import Candidate
-from .holdout import Holdout, choose_holdout, count_groups
+from .holdout import Holdout, choose_holdout, count_groups, is_forecast
 from .plan import Plan, make_plan
 from .search import cross_fit, refit, search, with_eval_score
 from .targets import can_scale, one_target, with_equal_spreads
@@ -54,7 +54,7 @@ def train_with_held_out(ts: TrainingSet, share: float, n_splits: int = 5) -> tup
     """`train`, with held-out scores for about `share` of the rows even if nothing is searched for."""
     ts, config = grouped(ts), ts.config
     holdout = choose_holdout(ts, share, n_splits)
-    if config.rounds or config.recipe or ts.has_eval_set:
+    if config.rounds or config.recipe or ts.has_eval_set or is_forecast(ts):
         ts, fit = train(ts)
         return ts, cross_fit(ts, fit, holdout)
     plan = make_plan(ts, holdout)

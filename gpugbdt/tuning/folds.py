@@ -12,7 +12,7 @@ import numpy as np
 from ..backends.protocol import Backend
 from ..backends.tables import Array
 from ..collective.reductions import group_totals
-from ..data import Grouping, Prepared
+from ..data import Grouping, Prepared, Timeline
 from ..formulas.sampling import mix
 from ..formulas.trace import Bool, Int, formula, where
 from ..losses.classification import LambdaRank
@@ -32,6 +32,7 @@ class Folds(NamedTuple):
     fold: Array  # for each of those, the model that it is held out from
     trains: Callable[[int], Array]  # a mask of the rows that a model trains on
     trained_share: float
+    past: Timeline | None = None  # the times that it trains on, if there is one fold and that is a forecast
 
     def training(self, objective: Objective, fold: int) -> Objective:
         xp = objective.backend.xp
@@ -97,6 +98,45 @@ def first_folds(backend: Backend, fold_of_row: Array, n_splits: int, count: int)
     )
 
 
+def time_to_hold_out(backend: Backend, data: Prepared) -> Timeline | None:
+    """None if groups or queries must stay whole, or if the past or the latest rows have only one class."""
+    rows, timeline = data.sets[0], data.timeline
+    if timeline is None or rows.query is not None or (rows.grouping and rows.grouping.kind == "groups"):
+        return None
+    xp, (stratum, count) = backend.xp, label_strata(backend, data)
+    latest = xp.astype(timeline.time >= float(timeline.cuts(5, 1)[0]), xp.int64)
+    sizes = group_totals(backend, xp.ones_like(stratum), latest * count + stratum, 2 * count)
+    return timeline if np.count_nonzero(sizes.reshape(2, -1), axis=1).min() >= min(count, 2) else None
+
+
+def future_folds(backend: Backend, timeline: Timeline, cuts: np.ndarray, stop: float = math.inf) -> Folds:
+    """Holds out the rows from each of the ascending times to the next, and trains on those before it.
+
+    Rows without a time always train.
+    """
+    xp, sample = backend.xp, timeline.sample
+    time = xp.where(xp.isnan(timeline.time), -xp.inf, timeline.time)
+    fold = xp.searchsorted(backend.asarray(cuts), time, side="right") - 1
+    rows = xp.nonzero((fold >= 0) & (time < stop))[0]
+    share = float(np.searchsorted(sample, cuts).mean()) / len(sample)
+    past = timeline.before(cuts[0]) if len(cuts) == 1 else None
+    return Folds(len(cuts), rows, xp.take(fold, rows), lambda k: fold < k, share, past)
+
+
+def check_time_order(backend: Backend, data: Prepared, splits: Sequence[Split]) -> None:
+    """Refuses splits that go forward by position, like `TimeSeriesSplit`'s, but not forward in time."""
+    if data.timeline is None or len(splits) < 2 or any(train.max() > held.min() for train, held in splits):
+        return
+    time = np.nan_to_num(backend.to_host(data.timeline.time), nan=data.timeline.at(0.5))
+    if any(np.quantile(time[held], 0.25) < np.median(time[train]) for train, held in splits):
+        name = data.schema.names[data.timeline.column]
+        raise ValueError(
+            f"cv trains on earlier rows and holds out later ones, but X is not sorted by column {name!r}. "
+            "Sort it, or leave cv out to validate on the latest times. If that column is not the rows' time, "
+            "set time_column=None."
+        )
+
+
 @formula
 def _fold(key: Int, rank: Int, count: Int, n_splits: Int, whole_runs: Bool) -> Int:
     """Each run of `n_splits` ranks gives one to each fold, from a random start.
@@ -152,12 +192,18 @@ def _rank_groups(
 
 
 def assigned_splits(backend: Backend, data: Prepared, n_splits: int, seed: int) -> list[Split]:
-    """`assign_folds` as a splitter's splits, for rows on one device whose grouping is known."""
+    """The automatic fit's folds as a splitter's splits, for rows on one device whose grouping is known."""
     (rows,) = data.sets
+    assert rows.grouping is not None
+    if timeline := time_to_hold_out(backend, data):
+        folds = future_folds(backend, timeline, timeline.cuts(n_splits + 1, n_splits))
+        held, fold = backend.to_host(folds.rows), backend.to_host(folds.fold)
+        return [
+            (np.flatnonzero(backend.to_host(folds.trains(k))), held[fold == k]) for k in range(folds.count)
+        ]
     objective = Objective(backend, SquaredError(), rows.target, placement=rows.placement)
     if rows.query is not None:
         objective = RankingObjective.of(backend, LambdaRank(), rows, 1)
-    assert rows.grouping is not None
     fold = backend.to_host(
         assign_folds(objective, rows.grouping, label_strata(backend, data), n_splits, seed)
     )

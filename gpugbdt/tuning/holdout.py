@@ -8,7 +8,17 @@ from typing import NamedTuple
 from ..backends.tables import Array
 from ..collective.reductions import count, exact_sum, peak, total
 from ..training.ranking import RankingObjective
-from .folds import Folds, Strata, assign_folds, first_folds, given_folds, label_strata
+from .folds import (
+    Folds,
+    Strata,
+    assign_folds,
+    check_time_order,
+    first_folds,
+    future_folds,
+    given_folds,
+    label_strata,
+    time_to_hold_out,
+)
 from .training_set import TrainingSet, constant_losses
 
 _FEWEST_SPLITS = 5
@@ -21,6 +31,7 @@ _REASONS = {
     "blocks": "blocks of consecutive rows, since neighbouring rows are alike",
     "groups": "whole groups, since groups were given",
     "queries": "whole queries, since their rows are ranked together",
+    "future": "the latest rows by column {time!r}, since the fit is a forecast",
     "splits": "the splits that cv gave",
     "eval_set": "none, since the last eval_set was used instead",
 }
@@ -31,10 +42,15 @@ class Holdout(NamedTuple):
     n_splits: int = 0
     n_used: int = 0  # the folds that are held out in turn
     refit: bool = True  # if not, the first fold's model is the result
+    time: str = ""  # the name of a forecast's time column
 
     def __str__(self) -> str:
         folds = f"; {self.n_used} of {self.n_splits} folds" if self.n_splits else ""
-        return _REASONS[self.kind] + folds + ("" if self.refit else ", with no refit on all rows")
+        return (
+            _REASONS[self.kind].format(time=self.time)
+            + folds
+            + ("" if self.refit else ", with no refit on all rows")
+        )
 
 
 def count_groups(ts: TrainingSet) -> int:
@@ -64,8 +80,23 @@ def choose_holdout(ts: TrainingSet, share: float, n_splits: int = _FEWEST_SPLITS
     return Holdout(kind, n_splits, max(round(share * n_splits), 1))
 
 
+def is_forecast(ts: TrainingSet) -> bool:
+    """Whether the rows follow a time, and the user has not said which of them to hold out."""
+    return not (ts.config.splits or ts.has_eval_set) and time_to_hold_out(ts.backend, ts.data) is not None
+
+
+def future_holdout(ts: TrainingSet) -> Holdout:
+    """The latest fifth of the rows or, if `cv` is a number, that many forecasts in turn."""
+    assert ts.data.timeline
+    n_splits, n_used = (ts.config.folds + 1, ts.config.folds) if ts.config.folds else (_FEWEST_SPLITS, 1)
+    return Holdout("future", n_splits, n_used, time=ts.data.schema.names[ts.data.timeline.column])
+
+
 def make_folds(ts: TrainingSet, holdout: Holdout) -> Folds:
+    if holdout.kind == "future" and (timeline := ts.data.timeline):
+        return future_folds(ts.backend, timeline, timeline.cuts(holdout.n_splits, holdout.n_used))
     if holdout.kind == "splits":
+        check_time_order(ts.backend, ts.data, ts.config.splits)
         return given_folds(ts.train, ts.config.splits)
     strata = label_strata(ts.backend, ts.data)
     if strata.count == 1 and not ts.train.loss.pairwise:

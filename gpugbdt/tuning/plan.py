@@ -12,7 +12,7 @@ from ..training.config import Hyperparameters
 from ..training.stopping import Stopping
 from .candidates import CANDIDATES, Candidate, for_large_table
 from .derived.choosing import choose_derived
-from .holdout import Holdout, choose_holdout
+from .holdout import Holdout, choose_holdout, future_holdout, is_forecast
 from .training_set import TrainingSet
 
 
@@ -43,6 +43,25 @@ _HUGE_TABLE = 1_000_000  # above this the default is one model with no refit, ab
 # New rows may be related to the training rows after all, and held-out copies or blocks cannot show what more
 # rounds would gain on those. So take the last round whose loss is within this share of the best.
 _TOLERANCE = 0.005
+# In a first year, the held-out season is new to the model, whereas the real future's is not. Its error then
+# stops the rounds far too soon, so take at least as many steps as a plain fit does.
+_PLAIN_STEPS = 10.0
+# A forecast has its own candidates. Fine splits on time follow a trend to its latest level, but also take
+# the credit for what the season explains. Under `yearly` splits, the future is like the last year instead.
+# One column, such as the weekday, can matter more than all others, so nodes see most of them.
+_GREEDY = Hyperparameters(colsample_bynode=0.7, robust_rows=20.0)
+_DEEP = replace(_GREEDY, max_depth=8, subsample=0.8, reg_lambda_factor=10)
+_RANDOM = replace(_DEEP, splitter="random", min_child_weight_factor=0.01, robust_rows=5.0)
+FORECAST_CANDIDATES = (
+    Candidate("deep", _DEEP, uses_derived=False),
+    Candidate("deep, yearly", replace(_DEEP, yearly=True), uses_derived=False),
+    Candidate("shallow", replace(_GREEDY, max_depth=4, colsample_bynode=1.0)),
+    Candidate("greedy, yearly", replace(_GREEDY, colsample_bynode=1.0, yearly=True)),
+    Candidate("greedy", _GREEDY),
+    Candidate("deep random, yearly", replace(_RANDOM, yearly=True)),
+    Candidate("random", replace(_RANDOM, max_depth=6)),
+    Candidate("shallow, yearly", replace(_DEEP, max_depth=3, yearly=True), uses_derived=False),
+)
 
 
 class Plan(NamedTuple):
@@ -52,6 +71,7 @@ class Plan(NamedTuple):
     stopping: Stopping
     refit_rounds: int
     lowest_rate: float
+    fewest_steps: float = 0.0  # rounds times the learning rate, whatever the validation says
 
     def refit_rate(self, rate: float, rounds: float) -> float:
         """The learning rate for the refit of a candidate that was best after so many rounds at `rate`."""
@@ -65,6 +85,8 @@ def make_plan(ts: TrainingSet, holdout: Holdout | None = None, single: bool = Fa
     huge = n_rows > _HUGE_TABLE and config.effort != "best"
     if holdout is None and ts.has_eval_set:
         holdout = Holdout("eval_set")
+    elif holdout is None and is_forecast(ts):
+        holdout = future_holdout(ts)
     elif holdout is None:
         trees = ts.train.n_outputs // config.leaf_width(ts.train.n_outputs)  # in a round
         share = min(effort.held_out / math.sqrt(n_rows * trees), effort.most_held_out)
@@ -85,6 +107,7 @@ def make_plan(ts: TrainingSet, holdout: Holdout | None = None, single: bool = Fa
         rate
         if "learning_rate" in config.chosen
         else factor * effort.lowest_rate * (2 if n_rows > _LARGE_TABLE else 1),
+        _PLAIN_STEPS * bool(holdout.kind == "future" and ts.data.timeline and ts.data.timeline.first_year),
     )
 
 
@@ -100,10 +123,10 @@ def stopping_at(ts: TrainingSet, rate: float) -> Stopping:
 def _candidates(ts: TrainingSet, count: int, rate: float, n_derived: int) -> tuple[Candidate, ...]:
     """The first `count`, with the user's values in place of theirs. Skips those that end up identical."""
     config, distinct = ts.config, dict[Hyperparameters, Candidate]()
-    listed = CANDIDATES[:count]
+    listed = (FORECAST_CANDIDATES if is_forecast(ts) else CANDIDATES)[:count]
     if ts.train.total_rows > _LARGE_TABLE:
         listed = tuple(map(for_large_table, listed))
-    elif count == 1 and ts.train.total_rows <= _SMALL_TABLE:
+    elif count == 1 and ts.train.total_rows <= _SMALL_TABLE and not is_forecast(ts):
         listed = tuple(candidate for candidate in CANDIDATES if candidate.name == "random")
     for name, params, uses_derived in listed:
         derived = tuple(range(n_derived)) if uses_derived else ()

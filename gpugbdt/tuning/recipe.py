@@ -21,7 +21,11 @@ _FLAGS = ("clipped", "scaled", "balanced")
 _RECIPE = {"columns": list | tuple, "derived": list | tuple, "members": list | tuple}
 _DERIVED = {"operation": str, "operands": list | tuple, "scale": Real}
 _MEMBER = {"weight": Real, "n_estimators": Real, "derived": list | tuple}
-_OPTIONAL = {"target": Integral} | dict.fromkeys(_FLAGS, bool) | dict.fromkeys(AUTOMATIC + _PENALTIES, object)
+_OPTIONAL = (
+    {"target": Integral, "yearly": bool}
+    | dict.fromkeys(_FLAGS, bool)
+    | dict.fromkeys(AUTOMATIC + _PENALTIES, object)
+)
 
 
 def settings_of(member: Member) -> dict[str, Any]:
@@ -37,7 +41,7 @@ def settings_of(member: Member) -> dict[str, Any]:
 
 def member_from(settings: Mapping[str, Any]) -> Member:
     """The reverse of `settings_of`, which also takes a recipe's entry."""
-    given = {name: settings[name] for name in AUTOMATIC + _PENALTIES if name in settings}
+    given = {name: settings[name] for name in (*AUTOMATIC, *_PENALTIES, "yearly") if name in settings}
     params = Hyperparameters(**given, derived=tuple(settings.get("derived", ())))
     flags = (settings.get(name, False) for name in _FLAGS)
     return Member(params, settings["n_estimators"], settings["weight"], settings.get("target"), *flags)
@@ -64,6 +68,7 @@ def recipe_of(schema: Schema, members: Sequence[Member]) -> Recipe:
         "members": [
             settings_of(member)
             | {"derived": [kept.index(first + index) for index in member.params.derived]}
+            | ({"yearly": True} if member.params.yearly else {})
             | {name: True for name in _FLAGS if getattr(member, name)}
             for member in members
         ],

@@ -23,7 +23,7 @@ from .folds import Folds
 from .holdout import Holdout, make_folds
 from .plan import Plan, stopping_at
 from .targets import balancing_shift, predicts_amounts, shifted, without_outliers
-from .training_set import TrainingSet, metrics_of, scores_of
+from .training_set import TrainingSet, for_trees, metrics_of, scores_of
 
 _MOST_EXTRA_ROUNDS = 1.25  # a refit scales up the rounds with the rows, by at most this factor
 
@@ -66,7 +66,10 @@ def validate(ts: TrainingSet, plan: Plan, folds: Folds) -> Blend:
     """Each candidate's best round on the folds, and the best blend of them."""
     metric, keep = metrics_of(ts, 0, folds.rows, deciding=True)[-1], not plan.holdout.refit
     with progress_bar(None, ts.config.verbose, "validating candidates") as bar:
-        jobs = [evaluate(ts, c.params, folds, metric, plan.stopping, bar, keep) for c in plan.candidates]
+        jobs = [
+            evaluate(for_trees(ts, c.params, folds.past), c.params, folds, metric, plan.stopping, bar, keep)
+            for c in plan.candidates
+        ]
         results = concurrently(ts, jobs, folds.count)
     scores = [result.score for result in results]
     weights = blend_weights(scores, metric)
@@ -86,7 +89,8 @@ def _members(plan: Plan, folds: Folds, best: Blend, **flags: Any) -> list[Member
     factor = min(1 / folds.trained_share, _MOST_EXTRA_ROUNDS) if plan.holdout.refit else 1.0
     members = []
     for (_, params, _), result, weight in zip(plan.candidates, best.results, best.weights, strict=True):
-        rounds, rate = result.rounds * factor * best.confidence, float(params.learning_rate)
+        rate = float(params.learning_rate)
+        rounds = max(result.rounds * factor * best.confidence, plan.fewest_steps / rate)
         lower = plan.refit_rate(rate, rounds) if plan.holdout.refit else rate
         rounds = max(1, round(rounds * rate / lower))
         members.append(Member(replace(params, learning_rate=lower), rounds, weight, **flags))
@@ -99,7 +103,10 @@ def refit(ts: TrainingSet, members: Sequence[Member], callback: RoundCallback | 
     if len(members) > 1:  # a blend has no curve of its own
         trained_on = trained_on._replace(objectives=[trained_on.train])
     with progress_bar(sum(member.rounds for member in members), ts.config.verbose, "refitting") as bar:
-        jobs = [boosting(trained_on, m.params, Stopping(m.rounds), bar, None, callback) for m in members]
+        jobs = [
+            boosting(for_trees(trained_on, m.params), m.params, Stopping(m.rounds), bar, None, callback)
+            for m in members
+        ]
         fits = concurrently(ts, jobs)
     forest = blend([fit.forest for fit in fits], [member.weight for member in members])
     grown = [
@@ -124,15 +131,23 @@ def with_eval_score(ts: TrainingSet, fit: Fit) -> Fit:
     return fit._replace(best_score=metric.measure(scores_of(ts, fit.forest, last)))
 
 
-def cross_fit(ts: TrainingSet, fit: Fit, holdout: Holdout) -> Fit:
-    """Adds held-out scores to a fit that had no search, by training its members again for each fold."""
-    ts, members = ts._replace(objectives=[ts.train]), fit.members
-    folds, (trained_on, _) = make_folds(ts, holdout), (members[0].clipped and without_outliers(ts)) or (ts, 0)
+def cross_scores(ts: TrainingSet, fit: Fit, folds: Folds) -> Array:
+    """The held-out rows' scores, from the fit's members as they are trained again for each fold."""
+    ts, members, jobs = ts._replace(objectives=[ts.train]), fit.members, []
+    trained_on, _ = (members[0].clipped and without_outliers(ts)) or (ts, 0)
     with progress_bar(sum(m.rounds for m in members), ts.config.verbose, "cross-validating") as bar:
-        jobs = [evaluate(trained_on, m.params, folds, None, Stopping(m.rounds), bar) for m in members]
+        for params, rounds, *_ in members:
+            own = for_trees(trained_on, params, folds.past)
+            jobs.append(evaluate(own, params, folds, None, Stopping(rounds), bar))
         scores = [result.score for result in concurrently(ts, jobs, folds.count)]
     score = blended(scores, [member.weight for member in members])
-    score = score + ts.backend.asarray((fit.forest.base - trained_on.base)[:, None])
+    return score + ts.backend.asarray((fit.forest.base - trained_on.base)[:, None])
+
+
+def cross_fit(ts: TrainingSet, fit: Fit, holdout: Holdout) -> Fit:
+    """Adds held-out scores to a fit whose search, if it had any, did not hold out these rows."""
+    folds = make_folds(ts, holdout)
+    score = cross_scores(ts, fit, folds)
     found = _with_held_out(ts, fit, holdout, folds, score)
     found = found._replace(searches=fit.searches or ({"held_out": str(holdout), "candidates": []},))
     return found if fit.best_score is None else found._replace(best_score=fit.best_score)

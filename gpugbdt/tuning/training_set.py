@@ -12,12 +12,13 @@ import numpy as np
 from ..backends.protocol import Backend
 from ..backends.tables import Array
 from ..collective.reductions import exact_sum
-from ..data import Grouping, Prepared, with_grouping
+from ..data import Grouping, Prepared, Timeline, with_grouping
+from ..data.related.timeline import with_coarser_time
 from ..losses.custom import ArrayLoss
 from ..losses.regression import SquaredError
 from ..model.forest import Forest
 from ..training.boosting import add_trees
-from ..training.config import BoostingConfig
+from ..training.config import BoostingConfig, Hyperparameters
 from ..training.metrics.direction import is_greater_better
 from ..training.metrics.measures import Metric, loss_metric, losses, relative_loss
 from ..training.metrics.names import check_metric_names, listed, make_metrics
@@ -89,6 +90,7 @@ def training_set(
         named = functools.partial(config.loss.named, columns=columns, spreads=spreads)
         check_metric_names(config.eval_metric, objectives[0], named)
     base = earlier.base if earlier else config.conventions.first_scores(objectives[0])
+    config = replace(config, time=data.timeline.column if data.timeline else None)
     return TrainingSet(config, data, objectives, objectives, base)
 
 
@@ -102,6 +104,15 @@ def _spreads(backend: Backend, data: Prepared) -> Any:
 def grouped(ts: TrainingSet) -> TrainingSet:
     """Once it is known which rows must be held out together."""
     return ts._replace(data=with_grouping(ts.backend, ts.data))
+
+
+def for_trees(ts: TrainingSet, hyper: Hyperparameters, past: Timeline | None = None) -> TrainingSet:
+    """With the bins of time that such trees may split, if they train on all rows or only on the `past`."""
+    data = ts.data
+    if data.timeline is None or not (hyper.yearly or past):
+        return ts
+    bins = with_coarser_time(ts.backend, data.bins, data.schema, past or data.timeline, hyper.yearly)
+    return ts._replace(data=data._replace(bins=bins))
 
 
 def with_objectives(ts: TrainingSet, objectives: Sequence[Objective], **changes: Any) -> TrainingSet:

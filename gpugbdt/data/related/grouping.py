@@ -50,9 +50,23 @@ def read_groups(backend: Backend, columns: list[Vector], kept: Array | None) -> 
 
 
 def find_grouping(table: CodedTable, target: Array, n_classes: int, timeline: Timeline | None) -> Grouping:
-    """Looks for copies, and for neighbouring rows that are alike."""
+    """Looks for copies, and for neighbouring rows that are alike.
+
+    A forecast's latest rows get a fold of their own, so that their target statistics come from the past.
+    """
+    grouping, backend = _related_rows(table, target, n_classes), table.backend
+    if timeline is None:
+        return grouping
+    folds = grouping.folds
+    if folds is None:
+        folds = hashed_folds(backend, row_numbers(backend, table.placement))
+    latest = timeline.time >= float(timeline.cuts(FOLDS, 1)[0])
+    return grouping._replace(folds=backend.xp.where(latest, FOLDS - 1, folds % (FOLDS - 1)))
+
+
+def _related_rows(table: CodedTable, target: Array, n_classes: int) -> Grouping:
     backend, xp = table.backend, table.backend.xp
-    first, starts = first_copies(table, target), find_blocks(table, target, n_classes, timeline is not None)
+    first, starts = first_copies(table, target), find_blocks(table, target, n_classes)
     if first is None and starts is None:
         return Grouping()
     own = row_numbers(backend, table.placement)

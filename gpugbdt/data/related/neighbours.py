@@ -30,7 +30,7 @@ _LONGEST_SHIFT = 256  # rows by which a boundary may move to where the table cha
 Read = Callable[[np.ndarray], np.ndarray]  # from ascending row numbers to int32 (columns and targets, rows)
 
 
-def find_blocks(table: CodedTable, target: Array, n_classes: int, dated: bool) -> np.ndarray | None:
+def find_blocks(table: CodedTable, target: Array, n_classes: int) -> np.ndarray | None:
     """The number of the first row of each block, or None if neighbours are not alike."""
     if (n_rows := table.placement.total) < _FEWEST_ROWS:
         return None
@@ -49,7 +49,7 @@ def find_blocks(table: CodedTable, target: Array, n_classes: int, dated: bool) -
     length = n_rows // max(min(n_rows // 16, 40), 10, math.isqrt(n_rows) // 2)
     sample, near, far = _sample(read, n_rows, length)
     is_sorted = _sorted_columns(sample, unordered)
-    key, run = _recurring_key(sample, near, is_sorted, ~continuous & (kinds != "datetime"))
+    key, run = _recurring_key(sample, near, is_sorted, ~continuous)
     if key is not None:  # compare rows within its runs, and cut each run into several blocks
         length = int(min(length, run // _BLOCKS_PER_RUN))
         sample, near, far = _sample(read, n_rows, length)
@@ -60,7 +60,7 @@ def find_blocks(table: CodedTable, target: Array, n_classes: int, dated: bool) -
     locators = (is_sorted & is_feature)[: len(columns)]
     measured = columns[locators & (continuous & (kinds == "number"))[: len(columns)]]
     located = locators.any() and all(_is_clock(table, column) for column in measured.tolist())
-    if not (dated or (alike & (is_feature | located)).any()):
+    if not (alike & (is_feature | located)).any():
         return None
     return _boundaries(lambda numbers: read(numbers)[alike], unordered[alike], n_rows, length, key is None)
 

@@ -13,12 +13,14 @@ from ...collective.communicator import Placement
 from ...collective.reductions import merged
 from ...collective.rows import gather_values, places_of
 from ..binning.edges import sample_places
+from ..encoding.calendar import calendar_field, on_clock
 from ..encoding.matching import column_finder
-from ..schema import Schema
+from ..schema import DAY, Schema
 from ..sources import ALL, Source, dense
 
 _WINDOWS, _WINDOW_ROWS = 64, 256  # the order is judged on so many runs of so many consecutive rows
 _LATEST = 0.05  # the share of the rows that no split on time may part
+_YEAR = 365.25 * DAY
 
 
 class Timeline(NamedTuple):
@@ -26,10 +28,22 @@ class Timeline(NamedTuple):
     time: Array  # float64: its feature in each of the shard's training rows
     sample: np.ndarray  # ascending: the times of a sample of all shards' rows, without missing ones
     end: float  # the latest time of all rows
+    first_year: bool  # whether it spans less than a year, and yet has a day of year
 
     def at(self, share: float) -> float:
         """The time that comes after this share of the rows."""
         return float(self.sample[min(int(share * len(self.sample)), len(self.sample) - 1)])
+
+    def cuts(self, n_splits: int, count: int) -> np.ndarray:
+        """The times at which the last `count` of `n_splits` equal parts start. Equal times share a part."""
+        starts = [self.at(1 - k / n_splits) for k in range(1, count + 1)]
+        return np.unique(
+            np.maximum(starts, self.sample[np.searchsorted(self.sample, self.sample[0], "right")])
+        )
+
+    def before(self, cut: float) -> Timeline:
+        """As a forecast from then would have had it. The table's `end` stays."""
+        return self._replace(sample=self.sample[self.sample < cut])
 
 
 def find_timeline(
@@ -56,7 +70,12 @@ def find_timeline(
     sample, own = gather_values(backend, placement, sample_places(placement), time), backend.to_host(time)
     end = merged(backend, float(np.max(own, where=np.isfinite(own), initial=-np.inf)), max)
     sample = np.sort(sample[np.isfinite(sample)])
-    return Timeline(numbers[best], time, sample, end) if len(sample) else None
+    if not len(sample) or sample[0] == sample[-1]:
+        return None
+    if (column := schema.columns[numbers[best]]).anchors is not None:  # later times share the last rank
+        return Timeline(numbers[best], time, sample, min(end, len(column.anchors) - 1), False)
+    first_year = "day of year" in column.calendar and end - sample[0] < 365 * DAY
+    return Timeline(numbers[best], time, sample, end, bool(first_year))
 
 
 def _named_column(schema: Schema, name: Any) -> int:
@@ -80,31 +99,51 @@ def _steps_in_order(times: np.ndarray) -> int:
 
 
 def with_latest_together(backend: Backend, bins: Bins, schema: Schema, timeline: Timeline | None) -> Bins:
-    """Gives the latest rows one bin of time. All the future lands there, so a few must not decide it."""
-    if timeline is None:
-        return bins
-    return _merged_bins(
-        backend, bins, schema.features_of(timeline.column)[-1], timeline.at(1 - _LATEST), np.inf
-    )
+    """`with_coarser_time` for new bins, which it overwrites."""
+    return bins if timeline is None else with_coarser_time(backend, bins, schema, timeline, copy=False)
 
 
-def _merged_bins(backend: Backend, bins: Bins, feature: int, low: float, high: float) -> Bins:
-    """Without the feature's edges from `low` up to `high`. It overwrites the array of bins."""
-    xp, edges, start = backend.xp, bins.edges, bins.edges.starts[feature]
-    upper = edges.upper[start : edges.starts[feature + 1]]
-    dropped = (upper >= low) & (upper < high)
-    new_bin = np.r_[0, 1 + np.cumsum(~dropped) - ~dropped].astype(np.uint8)
-    gone, only, typical = start + np.flatnonzero(dropped), edges.only.copy(), edges.typical.copy()
-    only[gone + 1], typical[feature] = np.nan, new_bin[typical[feature]]
-    starts = edges.starts - len(gone) * (np.arange(len(edges.starts)) > feature)
-    edges = Edges(starts, np.delete(edges.upper, gone), np.delete(only, gone), edges.categorical, typical)
+def with_coarser_time(
+    backend: Backend, bins: Bins, schema: Schema, timeline: Timeline, yearly: bool = False, copy: bool = True
+) -> Bins:
+    """Gives the latest rows one bin of time. All the future lands there, so a few rows must not decide it.
 
-    def renumbered(old: Array) -> Array:
-        return xp.take(backend.asarray(new_bin), xp.astype(old, xp.int32))
+    If `yearly`, the only other edges are whole years before the end, and a time that is no date has none.
+    In a first year, the day of year tells the time, and takes its place.
+    """
+    column, features = schema.columns[timeline.column], schema.features_of(timeline.column)
+    first, latest, last = timeline.sample[0], timeline.at(1 - _LATEST), timeline.sample[-1]
+    upper = np.split(bins.edges.upper, bins.edges.starts[1:-1])
+    times, is_date = upper[features[-1]], column.kind == "datetime" and column.anchors is None
+    kept = {features[-1]: times < latest}
+    if yearly or timeline.first_year:
+        years = last - _YEAR * np.arange(1, min((last - first) / _YEAR, len(times)) * is_date)
+        kept[features[-1]] &= np.isin(np.arange(len(times)), np.searchsorted(times, years))
+    if is_date and "day of year" in column.calendar and last - first < 365 * DAY:
+        # The latest rows share a day of year too, as do any held-out ones until the year comes round.
+        ends = np.array([latest, min(timeline.end, first + 364 * DAY)])
+        start, stop = calendar_field("day of year", on_clock(column.clock, ends))
+        feature = features[column.calendar.index("day of year")]
+        kept[feature] = (np.nan_to_num(upper[feature]) - start) % 366 >= (stop - start) % 366
+    return _with_edges(backend, bins, kept, copy)
 
+
+def _with_edges(backend: Backend, bins: Bins, kept: dict[int, np.ndarray], copy: bool) -> Bins:
+    """Merges neighbouring bins. `kept` has, for some features, a mask of the edges that stay."""
+    xp, edges = backend.xp, bins.edges
+    values = xp.asarray(bins.columns if isinstance(bins, DenseBins) else bins.bin, copy=copy)
+    stays, typical = np.ones(len(edges.upper), bool), edges.typical.copy()
+    zero_bin = getattr(bins, "zero_bin", typical).copy()
+    for feature, own in kept.items():
+        own[-1] = True  # the infinite edge
+        stays[edges.starts[feature] : edges.starts[feature + 1]] = own
+        new_bin = np.r_[0, 1 + np.cumsum(own) - own].astype(np.uint8)
+        cells = (feature, ALL) if isinstance(bins, DenseBins) else bins.feature == feature
+        values[cells] = xp.take(backend.asarray(new_bin), xp.astype(values[cells], xp.int32))
+        typical[feature], zero_bin[feature] = new_bin[typical[feature]], new_bin[zero_bin[feature]]
+    only = np.where(np.roll(stays, 1), edges.only, np.nan)[stays]
+    starts = np.append(0, np.cumsum(stays))[edges.starts]
+    edges = Edges(starts, edges.upper[stays], only, edges.categorical, typical)
     if isinstance(bins, DenseBins):
-        bins.columns[feature, :] = renumbered(bins.columns[feature, :])
-        return replace(bins, edges=edges)
-    bins.bin[bins.feature == feature] = renumbered(bins.bin[bins.feature == feature])
-    bins.zero_bin[feature] = new_bin[bins.zero_bin[feature]]
-    return replace(bins, edges=edges)
+        return DenseBins(edges, values)
+    return replace(bins, edges=edges, bin=values, zero_bin=zero_bin)

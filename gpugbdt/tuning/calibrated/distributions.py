@@ -6,7 +6,10 @@ A spread that is boosted beside its centre sees errors that shrink with every ro
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from ...backends.tables import Array
 from ...formulas.maths import exp
@@ -19,6 +22,7 @@ from ..holdout import choose_holdout
 from ..training_set import TrainingSet, grouped, metrics_of, scores_of, with_objectives
 from .calibration import Parameter, best_shift
 from .families import Family
+from .future import widened_in_future
 from .stages import fit_spread, in_every_row, spread_settings
 
 _FEWEST_ROWS = 5
@@ -30,6 +34,7 @@ _WEIGHT_POWER, _WEIGHT_RANGE = 0.75, 3.5  # weights fall short of precisions, so
 _LOSS_TOLERANCE = 1.1  # the likelihood would give up the means of the noisy rows for those of the quiet ones
 _DOUBT = 3.0  # over the rows, widens the spread: it is an estimate, from errors that also chose the model
 _FEW_EVALUATED = 20  # rows, which say little of a spread
+_TAIL = 0.05  # left out at each end of the interval that sets the spread of the future
 
 
 class _Stages(NamedTuple):
@@ -37,6 +42,7 @@ class _Stages(NamedTuple):
     centre: Fit
     parameters: list[Parameter]  # the centre, the spread and any tail
     loss: float  # the held-out negative log likelihood, but for a constant
+    of_centre: TrainingSet  # with the loss and the weights that the centre was trained on
 
 
 def train_distribution(ts: TrainingSet, family: Family) -> tuple[TrainingSet, Fit, list[Forest]]:
@@ -45,16 +51,21 @@ def train_distribution(ts: TrainingSet, family: Family) -> tuple[TrainingSet, Fi
         raise ValueError(f"A distribution needs a y with one column, not {columns}.")
     if (n_rows := ts.train.total_rows) < _FEWEST_ROWS:
         raise ValueError(f"Holding rows out needs {_FEWEST_ROWS} samples, but X has {n_rows} sample(s).")
-    ts = with_objectives(grouped(ts), family.centre(ts.objectives))
+    y, ts = ts.train.target, with_objectives(grouped(ts), family.centre(ts.objectives))
     best = _fit(ts, family, ts)
     if weighted := _by_precision(best.ts, family, best.parameters):
         other = _fit(ts, family, with_objectives(ts, weighted))
         before, after = (one.parameters[0].loss(ts.train) for one in (best, other))
         best = other if other.loss < best.loss and after <= _LOSS_TOLERANCE * before else best
-    ts, fit, (centre, spread, *tail), _ = best
+    ts, fit, (centre, spread, *tail), _, of_centre = best
     spread = spread.moved(_DOUBT / n_rows)
     if _evaluation_decides(ts):
         spread = spread.moved(_shift_to_evaluation(ts, family, [centre, spread, *tail]))
+    else:
+        covers = partial(_covers, ts, family, y, [spread, *tail])
+        spread = spread._replace(
+            forest=widened_in_future(of_centre, fit, spread.forest, covers, 1 - 2 * _TAIL)
+        )
     fit = fit._replace(forest=replace(centre.forest, link=family.loss.link))
     if not ts.has_eval_set:
         fit = fit._replace(
@@ -85,7 +96,7 @@ def _fit(ts: TrainingSet, family: Family, of_centre: TrainingSet) -> _Stages:
         tail = [boosted(tails := _of_tail(errors, spread)).calibrated(tails)]
         errors = replace(errors, extra=tail[0].score[0, :])
     loss = spread.loss(replace(errors, loss=type(errors.loss)()))  # not counted from a typical score
-    return _Stages(ts, centre, [Parameter.of(of_centre, centre), spread, *tail], loss)
+    return _Stages(ts, centre, [Parameter.of(of_centre, centre), spread, *tail], loss, of_centre)
 
 
 def _of_tail(errors: Objective, spread: Parameter) -> Objective:
@@ -111,6 +122,24 @@ def _by_precision(ts: TrainingSet, family: Family, parameters: list[Parameter]) 
     if _evaluation_decides(ts):
         objectives[-1], _ = weighted(objectives[-1], *_evaluation_scores(ts, parameters))
     return objectives
+
+
+def _covers(
+    ts: TrainingSet,
+    family: Family,
+    y: Array,
+    others: list[Parameter],
+    past: Array,
+    forecast: Array,
+    shift: float,
+) -> Array:
+    """Which rows lie in neither tail. A few wild errors would sway the likelihood, but not this count."""
+    backend = ts.backend
+    y, spread, *tail = (backend.xp.take(a[0, :], past) for a in (y, *(one.score for one in others)))
+    centre = family.loss.link.predict(backend, forecast)[0, :]
+    y, *parameters = map(backend.to_host, [y, *family.parameters(backend, centre, spread + shift, *tail)])
+    frozen = family.frozen(*parameters)
+    return backend.asarray((frozen.cdf(y) >= _TAIL) & (frozen.sf(np.nextafter(y, -np.inf)) >= _TAIL))
 
 
 def _evaluation_decides(ts: TrainingSet) -> bool:

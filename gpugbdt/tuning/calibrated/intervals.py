@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ...backends.tables import Array
 from ...collective.groups import RowGroups
 from ...formulas.maths import exp, log
 from ...losses.names import LossConfig
@@ -12,6 +13,8 @@ from ..automatic import train_with_held_out
 from ..boosting import Fit
 from ..holdout import choose_holdout
 from ..training_set import TrainingSet, with_target
+from .calibration import Parameter
+from .future import widened_in_future
 from .stages import fit_spread, in_every_row, rescaled, spread_settings
 
 _SMALLEST_ERROR = 1e-3  # of the typical radius, so that an exact prediction has a logarithm
@@ -38,10 +41,8 @@ def train_intervals(ts: TrainingSet, coverage: float) -> tuple[TrainingSet, Fit,
     settings = spread_settings(ts.config) | {"loss": LossConfig(loss="quantile", quantile=coverage)}
     errors = with_target(ts, in_every_row(ts, centre.held_out, target), None, **settings)
     spread = fit_spread(errors, choose_holdout(ts, 1.0))
-    assert spread.held_out
-    score = backend.xp.take(
-        in_every_row(ts, spread.held_out, spread.held_out.score), centre.held_out.rows, axis=1
-    )
+    every_score = Parameter.of(errors, spread).score
+    score = backend.xp.take(every_score, centre.held_out.rows, axis=1)
 
     def calibrated(power: float) -> tuple[float, float, float]:
         """The mean radius, the power, and the least factor with which the held-out rows are covered."""
@@ -50,7 +51,13 @@ def train_intervals(ts: TrainingSet, coverage: float) -> tuple[TrainingSet, Fit,
         return factor * rows.mean(0, radius), power, factor
 
     _, power, factor = min(map(calibrated, _POWERS))
-    return ts, centre, rescaled(spread.forest, power), factor
+
+    def covers(past: Array, forecast: Array, shift: float) -> Array:
+        target, own = (backend.xp.take(values[0, :], past) for values in (ts.train.target, every_score))
+        (radius,) = backend.elementwise(exp.program, power * own + shift)
+        return abs(target - centre.forest.link.predict(backend, forecast)[0, :]) <= factor * radius
+
+    return ts, centre, widened_in_future(ts, centre, rescaled(spread.forest, power), covers, coverage), factor
 
 
 def _level(n: int, coverage: float) -> float:
