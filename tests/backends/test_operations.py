@@ -32,6 +32,8 @@ def test_formulas_have_equal_bits(backend, function):
         "b": lambda: rng.random(n) < 0.5,
     }
     args = [draw[kind]() for kind in function.program.inputs]
+    if function is quantise.narrowed:  # its factor must be a power of two, at most 1
+        args[1] = 2.0 ** -rng.integers(0, 24, n)
     results = backend.elementwise(function.program, *map(backend.asarray, args))
     for result, expected in zip(results, interpret(function.program, *args), strict=True):
         assert backend.to_host(result).tobytes() == expected.tobytes()
