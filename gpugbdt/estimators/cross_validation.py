@@ -34,7 +34,7 @@ from ..data.targets.weights import read_weights
 from ..docstrings import documented, documented_class
 from ..training.config import Split
 from ..tuning.cross_validation import Curves, boost_together, replayed_curves
-from ..tuning.folds import assigned_splits
+from ..tuning.folds import assigned_splits, check_time_order
 from ..tuning.training_set import TrainingSet
 from .base import ForestEstimator
 from .boosted import joined_callbacks
@@ -82,6 +82,9 @@ def cross_validate(
         given = given._replace(X=reachable(choose_backend(model.device, model.n_jobs, gpu), given.X))
     table = _Table(given)
     splits = table.split_in(model, int(cv or 5)) if isinstance(cv, Integral | None) else table.split_by(cv)
+    if not isinstance(cv, Integral | None) and all(train.max() < held.min() for train, held in splits):
+        with table.prepared(model) as (backend, data):
+            check_time_order(backend, data, splits)
     models = [clone(model) for _ in splits]
     if model._predicts_spread or not has_fit_parameter(model, "eval_set"):  # these have no metric by round
         metric, curves = "score", []
@@ -121,11 +124,15 @@ class _Table:
             raise ValueError("A split of cv has no rows of positive weight to train on, or none to hold out.")
         return splits
 
-    def split_in(self, model: Any, n_splits: int) -> list[Split]:
-        """As the automatic fit assigns its folds. Rows of no weight get one too, since they are predicted."""
+    def prepared(self, model: Any) -> Any:
+        """All rows, whatever their weight."""
         model, rows = clone(model), Fold(self.given._replace(sample_weight=None), self.shared)
         model.class_weight = None
-        with prepared(model, [RawData(rows, None)], model._loss_config()) as (backend, data):
+        return prepared(model, [RawData(rows, None)], model._loss_config())
+
+    def split_in(self, model: Any, n_splits: int) -> list[Split]:
+        """As the automatic fit assigns its folds. Rows of no weight get one too, since they are predicted."""
+        with self.prepared(model) as (backend, data):
             splits = assigned_splits(
                 backend, with_grouping(backend, data), n_splits, seed_of(model.random_state)
             )

@@ -325,3 +325,16 @@ def test_partitions_that_cannot_be_recomputed_end_the_fit(client):
     lazy = da.concatenate([da.from_delayed(future, (750, 6), float) for future in futures])
     with pytest.raises(RuntimeError, match="cannot be recomputed"):
         regressor(n_estimators=999, callbacks=[kill_at(client, 0, 1, [])]).fit(lazy, Y)
+
+
+def test_a_forecast_and_its_intervals(client):
+    days = pd.date_range("2020-01-01", periods=500, freq="2D", tz="Europe/Berlin")
+    frame = pd.DataFrame({"day": days.append([days, days]), "shop": [f"s{k // 25}" for k in range(1500)]})
+    y = Y + 3 * np.cos(frame.day.dt.day_of_year.to_numpy() / 58)
+    expected = GBDTIntervalRegressor(effort="fast", max_depth=1, early_stopping_rounds=1, cv=2, n_jobs=1).fit(
+        frame, y
+    )
+    model = clone(expected).fit(spread(client, frame), spread(client, y))
+    later = frame.assign(day=frame.day + pd.Timedelta(days=500))
+    assert "latest rows" in model.summary().held_out
+    assert_array_equal(model.predict_interval(later), expected.predict_interval(later))

@@ -67,7 +67,7 @@ def test_a_weekly_pattern_is_forecast(seed):
     assert rmse(GBDTRegressor(n_jobs=1).fit(X[:800], y[:800]).predict(X[800:]), y[800:]) < 1.25
 
 
-@pytest.mark.parametrize("days", [200, 560, 800])
+@pytest.mark.parametrize("days", [200, 340, 380, 560, 800])
 def test_a_trend_stays_at_its_latest_level(days):
     X, y = daily(days + 200)
     y += 50 * np.arange(len(y)) / days
@@ -113,6 +113,8 @@ def test_a_forward_splitter_needs_rows_sorted_by_their_time():
     X, y = panel()
     with pytest.raises(ValueError, match="not sorted by column 'day'"):
         held_out(X, y, cv=TimeSeriesSplit(3))
+    with pytest.raises(ValueError, match="not sorted by column 'day'"):
+        cross_validate(GBDTRegressor(n_estimators=2), X, y, cv=TimeSeriesSplit(3))
     by_date, born = np.argsort(X.day, kind="stable"), np.random.default_rng(0).permutation(X.day)
     for allowed in (
         held_out(X.iloc[by_date], y[by_date], cv=TimeSeriesSplit(3)),

@@ -17,9 +17,10 @@ from typing import Any
 
 import numpy as np
 
+from ...backends.tables import Array
 from ...collective.reductions import merged
-from ...collective.rows import within
-from ..binning.edges import sample_rows
+from ...collective.rows import gather_rows, gather_values, within
+from ..binning.edges import sample_places, sample_rows
 from ..containers.vectors import Vector
 from ..scanning import KeptRows
 from ..schema import CALENDAR, DAY, Column
@@ -27,6 +28,8 @@ from ..sources import Feature, Index
 
 _PROBES = range(-70 * 365 * DAY, 130 * 365 * DAY, 7 * DAY)  # weekly from 1900 to 2100, for a zone's changes
 _QUARTER_HOUR = 900  # zones change their offset at multiples of it
+_YOUNG = 550 * DAY  # in a shorter span, a validation on the future cannot tell seasons from a trend
+_PARTS, _FEWEST_ROWS = 20, 200  # the parts of such a span whose means show how the target moves
 
 
 def calendar_field(name: str, local: Any, floor: Callable[[Any], Any] = np.floor) -> Any:
@@ -66,7 +69,10 @@ def calendar_features(column: Column, vector: Vector) -> list[Feature]:
 
 
 def with_calendars(
-    rows: KeptRows, columns: Mapping[int, Column], read: Callable[[Column, Vector, str], Vector]
+    rows: KeptRows,
+    target: Array,
+    columns: Mapping[int, Column],
+    read: Callable[[Column, Vector, str], Vector],
 ) -> dict[int, Column]:
     """The datetime `columns`, by place, with the fields that repeat in the training rows.
 
@@ -83,14 +89,22 @@ def with_calendars(
             for time in vector.zone_examples if column.zoned else ():
                 zones[place, str(time.tzinfo)] = time.tzinfo  # type: ignore[assignment]
                 offsets[place].add((int(time.timestamp() // _QUARTER_HOUR) * _QUARTER_HOUR, _offset(time)))
-    shards, found = merged(rows.backend, (seconds, offsets, zones), list), {}
+    backend, places = rows.backend, sample_places(rows.placement)
+    shards, found = merged(backend, (offsets, zones), list), {}
+
+    def gathered(own: np.ndarray) -> np.ndarray:
+        return gather_rows(backend, rows.placement, places, lambda _: own)[1]
+
     for place, column in columns.items():
         clock = None
-        if named := {name: zone for s in shards for (at, name), zone in s[2].items() if at == place}:
-            shown = set().union(*(shard[1][place] for shard in shards))
+        if named := {name: zone for s in shards for (at, name), zone in s[1].items() if at == place}:
+            shown = set().union(*(shard[0][place] for shard in shards))
             clock = _clock(next(iter(named.values())) if len(named) == 1 else _zone_with(shown))
-        local = on_clock(clock, np.concatenate([part for shard in shards for part in shard[0][place]]))
-        calendar = tuple(_repeating(np.unique(local[~np.isnan(local)])))
+        local = on_clock(clock, gathered(np.concatenate([np.empty(0), *seconds[place]])))
+        calendar, known = tuple(_repeating(np.unique(local[~np.isnan(local)]))), ~np.isnan(local)
+        if "day of year" in calendar and np.ptp(local[known]) < _YOUNG:
+            y = gather_values(backend, rows.placement, places, target[0, :])
+            calendar = calendar if _comes_round(local[known], y[known]) else calendar[:-1]
         found[place] = replace(column, calendar=calendar, clock=clock if calendar else None)
     return found
 
@@ -101,6 +115,22 @@ def _repeating(local: np.ndarray) -> Iterator[str]:
         spanned = len(local) > 1 and local[-1] - local[0] >= shortest_span
         if spanned and np.diff(local).min() < cycle and np.ptp(calendar_field(name, local)):
             yield name
+
+
+def _comes_round(times: np.ndarray, y: np.ndarray) -> bool:
+    """Whether a young table should have a day of year, which sends a forecast back to where it began.
+
+    If time explains a quarter of the target's variance, the end must be nearer to the level of a year before,
+    or of the start, than half the target's range. Otherwise it takes a whole year.
+    """
+    known, whole = np.flatnonzero(np.isfinite(y)), bool(np.ptp(times) >= 365 * DAY)
+    if len(known) < _FEWEST_ROWS:
+        return whole
+    parts = np.array_split(known[np.argsort(times[known], kind="stable")], _PARTS)
+    when, means = np.array([(times[part].mean(), y[part].mean()) for part in parts]).T
+    if 2 * means.std() <= y[known].std():
+        return whole
+    return bool(2 * abs(means[-1] - means[abs(when[-1] - 365 * DAY - when).argmin()]) < np.ptp(means))
 
 
 def _offset(time: dt.datetime) -> int:

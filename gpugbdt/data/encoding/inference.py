@@ -107,7 +107,7 @@ def infer_columns(
     if dates := {place: columns[n] for place, n in number_of.items() if columns[n].kind == "datetime"}:
         monotonic = constrained(Schema(tuple(columns)), monotone, "datetime")
         free = {place: column for place, column in dates.items() if number_of[place] not in monotonic}
-        for place, column in with_calendars(rows, free, usable).items():
+        for place, column in with_calendars(rows, target, free, usable).items():
             columns[number_of[place]] = column
     return columns
 
