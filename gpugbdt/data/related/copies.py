@@ -1,10 +1,12 @@
 """Finds rows that are copies of each other, as a join or oversampling makes them.
 
 Equal rows are not always copies: in a table of a few flags they recur by chance, and will in new data too.
-They count as copies where chance cannot explain them. Either their features are too unusual to recur, and
-rows with such equal features mostly share their target; or they share a target that few rows have.
-Features that are only fairly unusual will do, if rows that differ in one column share their target far less.
-Nor does chance make every row recur a multiple of the same number of times, as repeating a table does.
+They count as copies in any of these cases:
+
+- Their features are too rare to recur by chance, and such equal rows mostly share their target.
+- They share a target value that few rows have.
+- Their features are fairly rare, and rows that differ in just one column share their target far less often.
+- Every row's count is a multiple of one number, as when a whole table was repeated.
 """
 
 from __future__ import annotations
@@ -20,14 +22,16 @@ from ...formulas.sampling import mix
 from .coded import CodedTable
 
 _SAMPLE = 1 << 16  # rows, taken by their hashes, so that copies are sampled together
-_UNLIKELY = 0.25  # how many equal rows chance may offer a row that counts as a copy
-_SELDOM = 0.5  # how many equal rows the distinct ones may offer it, if only equal rows share their target
+_UNLIKELY = 0.25  # features are rare if fewer equal rows than this are expected by chance
+_SELDOM = 0.5  # and fairly rare if fewer than this are expected among the distinct rows
 _MOST_COLUMNS, _FEWEST_PAIRS = 64, 50  # for comparing equal rows with nearly equal ones
-_NEGLIGIBLE = 0.02  # a share of the rows
-_NOISY = 0.1  # the share of nearly equal rows that must disagree; a target with less is a rule
-_PER_NAT = 16  # steps of the integer surprisal
-_POPULATION = 8  # rows per distinct row, from which an uneven table with hardly a lone row is all recurrence
-_FEWEST_REPEATED = 32  # distinct rows, for a common divisor of their counts to be no chance
+_NEGLIGIBLE = 0.02  # ignore copies below this share of the rows
+_NOISY = (
+    0.1  # if fewer nearly equal rows disagree, the features determine the target, and agreement is normal
+)
+_PER_NAT = 16  # the resolution of the integer surprisal
+_POPULATION = 8  # with so many rows for each distinct one, and hardly a single row, recurrence is natural
+_FEWEST_REPEATED = 32  # distinct rows, below which a common divisor of their counts may be chance
 _ODD = 0x2545F4914F6CDD1D
 
 
@@ -49,27 +53,27 @@ def first_copies(table: CodedTable, target: Array) -> Array | None:
         return None
     # Were the columns independent, a row's features would recur with a chance of exp(-surprisal).
     surprisals = np.rint(_PER_NAT * log(placement.total / np.maximum(table.counts(), 1))).astype(np.int64)
-    surprisal, label, measured = (
+    surprisal, label, has_continuous = (
         table.sums(surprisals),
         _target_hashes(table, target),
         bool(table.continuous.any()),
     )
 
-    def search(mask: Array, odds: float) -> np.ndarray | None:
-        unusual = xp.astype(surprisal > int(_PER_NAT * log(odds)), xp.int64)
-        return _first_copies(gathered(mask, cell, label, unusual), measured)
+    def search(mask: Array, min_odds: float) -> np.ndarray | None:
+        unusual = xp.astype(surprisal > int(_PER_NAT * log(min_odds)), xp.int64)
+        return _first_copies(gathered(mask, cell, label, unusual), has_continuous)
 
     first = None
-    if not measured and table.n_columns <= _MOST_COLUMNS:
-        odds = stride * len(np.unique(cells)) / _SELDOM
-        first = search(sampled, odds)
+    if not has_continuous and table.n_columns <= _MOST_COLUMNS:
+        min_odds = stride * len(np.unique(cells)) / _SELDOM
+        first = search(sampled, min_odds)
         if first is not None:
             values = table.read(marked_places(backend, sampled), np.arange(table.n_columns))
             first = first if _only_equal_rows_agree(values, gathered(sampled, label)[0]) else None
     if first is None:
-        first = search(sampled, odds := placement.total / _UNLIKELY)
+        first = search(sampled, min_odds := placement.total / _UNLIKELY)
     if first is not None and stride > 1:
-        first = search(xp.ones(table.n_rows, dtype=xp.bool), odds)
+        first = search(xp.ones(table.n_rows, dtype=xp.bool), min_odds)
     if first is None:
         return None
     return xp.take(backend.asarray(first), row_numbers(backend, placement))
@@ -113,25 +117,25 @@ def _multiplicities(keys: np.ndarray) -> np.ndarray:
     return counts[inverse]
 
 
-def _first_copies(rows: np.ndarray, measured: bool) -> np.ndarray | None:
-    """`measured` says that some column is continuous."""
+def _first_copies(rows: np.ndarray, has_continuous: bool) -> np.ndarray | None:
     cell, label, unusual = rows  # the hashes of the features and of the target, and a flag
     _, first, inverse, counts = np.unique(label * _ODD + cell, True, True, True)
     n_rows, lone, times = len(cell), np.count_nonzero(counts == 1), int(np.gcd.reduce(counts))
     if times > 1 and len(counts) >= _FEWEST_REPEATED:
-        return _first_repeats(rows, measured, inverse, times)
-    if not measured and not unusual.any():
+        return _first_repeats(rows, has_continuous, inverse, times)
+    if not has_continuous and not unusual.any():
         return None
     if n_rows >= _POPULATION * len(counts) and 100 * lone < n_rows and counts.min() < counts.max():
         return None
-    twins, peers = counts[inverse] - 1, _multiplicities(cell) - 1
+    # For each row, the others with its features and target, and the others with its features.
+    duplicates, lookalikes = counts[inverse] - 1, _multiplicities(cell) - 1
     chance = (_multiplicities(label) - 1) / max(n_rows - 1, 1)  # that another row has the same target
-    suspect = (unusual > 0) & (peers > 0)
+    suspect = (unusual > 0) & (lookalikes > 0)
     agreement, expected = (
-        np.cumsum(np.r_[0, a[suspect]])[-1] for a in (twins / np.maximum(peers, 1), chance)
+        np.cumsum(np.r_[0, a[suspect]])[-1] for a in (duplicates / np.maximum(lookalikes, 1), chance)
     )
     copy = suspect & (2 * agreement >= np.count_nonzero(suspect) + expected)  # Cohen's kappa is a half
-    copy = (twins > 0) & (copy | (measured & (peers * chance < _UNLIKELY / 4)))
+    copy = (duplicates > 0) & (copy | (has_continuous & (lookalikes * chance < _UNLIKELY / 4)))
     events = chance < chance.max()  # rows that lack the commonest target
     if not any(
         np.count_nonzero(copy[some]) > _NEGLIGIBLE * len(copy[some]) for some in (slice(None), events)
@@ -140,10 +144,10 @@ def _first_copies(rows: np.ndarray, measured: bool) -> np.ndarray | None:
     return np.where(copy, first[inverse], np.arange(n_rows))
 
 
-def _first_repeats(rows: np.ndarray, measured: bool, distinct: np.ndarray, times: int) -> np.ndarray:
+def _first_repeats(rows: np.ndarray, has_continuous: bool, distinct: np.ndarray, times: int) -> np.ndarray:
     """For a table that holds another `times` over, whose own rows may be copies or recur by chance."""
     repeats = np.argsort(distinct, kind="stable").reshape(-1, times)
     once, first = np.sort(repeats[:, 0]), np.empty(len(distinct), np.int64)
     first[repeats] = repeats[:, :1]
-    within = _first_copies(rows[:, once], measured)
+    within = _first_copies(rows[:, once], has_continuous)
     return first if within is None else once[within][np.searchsorted(once, first)]
