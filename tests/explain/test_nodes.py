@@ -35,7 +35,8 @@ def test_the_listed_rules_reproduce_the_predictions():
     trees = [tree.to_dict("records") for _, tree in nodes.groupby("tree")]
     seen, X = {name: set(X[name]) for name in X}, X[:200].astype({"town": object})
     X.loc[::5, ["town", "user"]] = "new"
-    leaves = [[follow(tree, row, seen) for tree in trees] for row in X.to_dict("records")]
+    rows = X.assign(**{"weekday(when)": X.when.dt.day_of_week}).to_dict("records")
+    leaves = [[follow(tree, row, seen) for tree in trees] for row in rows]
     np.testing.assert_array_equal([[leaf["node"] for leaf in row] for row in leaves], model.apply(X))
     total = [sum(leaf["value"] for leaf in row) for row in leaves]
     np.testing.assert_allclose(model.forest_.base + total, model.predict(X))

@@ -254,6 +254,5 @@ def test_one_mistyped_amount_does_not_raise_every_prediction():
     table, y, _ = claims()
     model = GBDTRegressor(loss="gamma", n_estimators=300).fit(table, y := np.r_[1e3 * y.sum(), y[1:] + 1])
     recipe = model.recipe_ | {"members": [model.recipe_["members"][0] | {"balanced": True}]}
-    assert (
-        GBDTRegressor(loss="gamma", recipe=recipe).fit(table, y).predict(table) < 1.5 * model.predict(table)
-    ).all()
+    balanced = GBDTRegressor(loss="gamma", recipe=recipe).fit(table, y)
+    assert balanced.predict(table)[1:].sum() == pytest.approx(y[1:].sum(), rel=0.1)

@@ -258,7 +258,7 @@ def test_columns_describe_themselves():
     X = {"a": AMOUNTS, "b": DAYS.strftime("%d.%m.%Y"), "c": ["x", "y"] * 150, "e": [None] * 300}
     assert [c.describe() for c in learnt(X | {"f": [f"id{k}" for k in range(300)]}, 300).columns] == [
         ("number", "given as numbers"),
-        ("datetime, with weekday, day of month, day of year", "text that spells datetimes, day first"),
+        ("datetime, with weekday, day of month", "text that spells datetimes, day first"),
         ("category", "2 levels"),
         ("unused", "every training value was missing"),
         ("category, by target statistics", "300 levels"),
