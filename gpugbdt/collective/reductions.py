@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import TYPE_CHECKING, TypeVar
 
@@ -28,6 +28,11 @@ def is_spread(backend: Backend) -> bool:
 def merged(backend: Backend, item: T, merge: Callable[[list[T]], R]) -> R:
     """Gather every shard's picklable item by rank, and apply `merge`, which must not modify them."""
     return merge(backend.comm.gather(item))
+
+
+def all_items(backend: Backend, items: Iterable[T]) -> list[T]:
+    """Every shard's picklable items, by rank."""
+    return [item for own in backend.comm.gather(list(items)) for item in own]
 
 
 def total(backend: Backend, number: int) -> int:

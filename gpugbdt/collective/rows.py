@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,11 +12,6 @@ from .communicator import Placement
 if TYPE_CHECKING:
     from ..backends.protocol import Backend
     from ..backends.tables import Array
-
-
-def place_rows(backend: Backend, keys: Sequence[int], lengths: Sequence[int]) -> Placement:
-    """Give this shard's stretches of rows their global indices, in the order of all shards' `keys`."""
-    return backend.comm.place(keys, lengths)
 
 
 def within(rows: np.ndarray, first: int, n_rows: int) -> np.ndarray:
@@ -40,17 +35,14 @@ def numbers_of(placement: Placement, places: np.ndarray) -> np.ndarray:
 
 def gather_rows(
     backend: Backend, placement: Placement, places: np.ndarray, read: Callable[[Array], np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Gather the rows at every shard's `places`: their ascending global indices, and their values.
+) -> np.ndarray:
+    """The values of the rows at every shard's `places`, in the order of the whole table.
 
     `read` takes local indices on the device, and returns a host array with the rows along its last axis.
     """
     own = numbers_of(placement, places), read(backend.asarray(places))
     numbers, values = (np.concatenate(p, axis=-1) for p in zip(*backend.comm.gather(own), strict=True))
-    if (numbers[1:] > numbers[:-1]).all():
-        return numbers, values
-    order = np.argsort(numbers)
-    return numbers[order], values[..., order]
+    return values if (numbers[1:] > numbers[:-1]).all() else values[..., np.argsort(numbers)]
 
 
 def gather_values(backend: Backend, placement: Placement, places: np.ndarray, values: Array) -> np.ndarray:
@@ -59,7 +51,7 @@ def gather_values(backend: Backend, placement: Placement, places: np.ndarray, va
     def read(rows: Array) -> np.ndarray:
         return backend.to_host(backend.xp.take(values, rows, axis=values.ndim - 1))
 
-    return gather_rows(backend, placement, places, read)[1]
+    return gather_rows(backend, placement, places, read)
 
 
 def row_numbers(backend: Backend, placement: Placement) -> Array:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.protocol import Backend
-from ..backends.tables import Array, Bins
+from ..backends.tables import Array, Bins, as_float64
 from ..collective.communicator import Placement
 from ..collective.reductions import total
+from ..collective.rows import gather_rows, places_of
 from .binning.table import bin_table
 from .containers.batches import Batches
 from .encoding.encoder import Encoder, row_features
@@ -24,7 +25,7 @@ from .related.grouping import Grouping, find_grouping, read_groups
 from .related.timeline import Timeline, find_timeline, with_latest_together
 from .scanning import KeptRows, check_row_count, scan_batches
 from .schema import Schema
-from .sources import Source
+from .sources import Index, Source, dense
 from .targets.reading import Labelling, Targets, read_targets
 from .targets.times import Times, log_rank_scores
 
@@ -46,6 +47,13 @@ class Rows(NamedTuple):
     @property
     def n_rows(self) -> int:
         return self.source.shape[0]
+
+    def gather(self, backend: Backend, source: Source, numbers: np.ndarray, features: Index) -> np.ndarray:
+        """Float64 (features, rows) on the host, from a source of these rows, by their global `numbers`."""
+        assert self.placement is not None
+        places = places_of(self.placement, numbers)
+        own = backend.to_host(as_float64(dense(source).read(backend, places, features))).T
+        return gather_rows(backend, self.placement, places, lambda _: own)
 
 
 class Prepared(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from ..backends.protocol import Backend
 from ..backends.tables import MAX_ROWS, Array
 from ..collective.reductions import merged
-from ..collective.rows import place_rows
+from ..collective.rows import within
 from .containers.arrays import EXACT, beyond_float, moved, on_host
 from .containers.batches import Batches, RawData
 from .containers.table import Table
@@ -138,6 +138,10 @@ class KeptBatch(NamedTuple):
     first: int  # the number of the first among the kept rows of all shards
     span: slice  # their places among the shard's kept rows
 
+    def among(self, numbers: np.ndarray) -> np.ndarray:
+        """The indices among these rows of those that have one of the ascending global `numbers`."""
+        return within(numbers, self.first, self.span.stop - self.span.start)
+
 
 class KeptRows:
     """A shard's rows of positive weight, by batch. It can be visited many times."""
@@ -150,7 +154,7 @@ class KeptRows:
             bounds = backend.to_host(backend.xp.searchsorted(kept, backend.asarray(bounds)))
         self._bounds = bounds.tolist()
         lengths = np.diff(bounds).tolist()
-        self.placement = place_rows(backend, batches.keys or range(len(lengths)), lengths)
+        self.placement = backend.comm.place(batches.keys or range(len(lengths)), lengths)
 
     def __iter__(self) -> Iterator[KeptBatch]:
         for number, batch in enumerate(self.batches):

@@ -9,8 +9,7 @@ import numpy as np
 from sklearn.isotonic import isotonic_regression
 
 from ..backends.protocol import Backend
-from ..collective.rows import gather_rows, places_of
-from ..data import Prepared, as_float64, dense, feature_table, reading_of
+from ..data import Prepared, feature_table, reading_of
 from ..data.schema import Schema
 from ..formulas.sampling import mix
 from ..model.forest import Forest
@@ -30,14 +29,8 @@ def learn_background(backend: Backend, data: Prepared, schema: Schema) -> np.nda
     """
     train, operands = data.sets[0], reading_of(schema).operands
     assert train.placement is not None and train.reread is not None
-    source = dense(train.reread(operands))
     numbers = np.unique(mix.function(0, np.arange(_SAMPLED_ROWS)) % train.placement.total)
-    places = places_of(train.placement, numbers)
-
-    def read(_: object) -> np.ndarray:
-        return backend.to_host(as_float64(source.read(backend, places, slice(None)))).T
-
-    sample = gather_rows(backend, train.placement, places, read)[1]
+    sample = train.gather(backend, train.reread(operands), numbers, slice(None))
     columns = [sample[operands.features_of(number)] for number in range(len(operands.columns))]
     own = [features[len(column.added) :] for features, column in zip(columns, operands.columns, strict=True)]
     ranks = np.stack([doubled_ranks(features[0], features[0]) - len(numbers) for features in own])

@@ -15,7 +15,7 @@ import numpy as np
 from ...backends.protocol import Backend
 from ...backends.tables import MAX_BINS, Array, Edges, Runs
 from ...collective.communicator import Placement
-from ...collective.rows import places_of
+from ...collective.rows import gather_values, places_of
 from ...formulas.sampling import mix
 
 SAMPLE_ROWS = 1 << 17
@@ -135,6 +135,11 @@ def sample_rows(n_rows: int) -> slice | np.ndarray:
 def sample_places(placement: Placement) -> np.ndarray:
     """The places among a shard's rows of those that are in the sample."""
     return places_of(placement, np.r_[sample_rows(placement.total)])
+
+
+def gather_sample(backend: Backend, placement: Placement, values: Array) -> np.ndarray:
+    """`values` in the sampled rows of all shards, on the host."""
+    return gather_values(backend, placement, sample_places(placement), values)
 
 
 def _counting(sizes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import scipy.sparse
 from ...backends.portable.binning import bin_values
 from ...backends.protocol import Backend
 from ...backends.tables import MAX_BINS, Array, Bins, Edges, SparseBins, as_float64
-from ...collective.reductions import merged
+from ...collective.reductions import all_items
 from ...collective.rows import within
 from ..containers.arrays import beside, module_of, on_host
 from ..sources import ALL, Chain, Source, SparseSource, blocks, parts, row_blocks, total_rows
@@ -108,9 +108,7 @@ def _sample(backend: Backend, train: Source) -> Any:
         assert isinstance(part, SparseSource)
         chosen = part.matrix[module_of(part.matrix.data).asarray(within(rows, first, part.shape[0]))]
         own.append(chosen if scipy.sparse.issparse(chosen) else chosen.get())
-    return merged(
-        backend, own, lambda shards: scipy.sparse.vstack([one for shard in shards for one in shard])
-    )
+    return scipy.sparse.vstack(all_items(backend, own))
 
 
 def _map_runs(

@@ -11,8 +11,8 @@ from ...backends.protocol import Backend
 from ...backends.tables import Array, DenseBins, as_float64
 from ...collective.caching import unlocked_property
 from ...collective.reductions import fixed_point_scale, fixed_point_sums, group_totals, merged, peak
-from ...collective.rows import gather_values, row_numbers
-from ..binning.edges import sample_places
+from ...collective.rows import row_numbers
+from ..binning.edges import gather_sample
 from ..binning.selection import joined_bins
 from ..binning.table import bin_table
 from ..encoding.continuation import carried_over, earlier_codes
@@ -152,7 +152,7 @@ class _Learner:
         values = self._columns(self._train.source, [self.data.schema.features_of(column)[-1]], np.float64)[
             0, :
         ]
-        low, high = fences(gather_values(backend, self.placement, sample_places(self.placement), values))
+        low, high = fences(gather_sample(backend, self.placement, values))
         usual = xp.isfinite(values) & (values >= low) & (values <= high)
         values, scale = xp.where(usual, values, 0.0), fixed_point_scale(self.placement.total)
         largest = peak(backend, values) or 1.0

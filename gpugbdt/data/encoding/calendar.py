@@ -19,8 +19,8 @@ import numpy as np
 
 from ...backends.tables import Array
 from ...collective.reductions import merged
-from ...collective.rows import gather_rows, gather_values, within
-from ..binning.edges import sample_places, sample_rows
+from ...collective.rows import gather_rows
+from ..binning.edges import gather_sample, sample_places, sample_rows
 from ..containers.vectors import Vector
 from ..scanning import KeptRows
 from ..schema import CALENDAR, DAY, Column
@@ -82,7 +82,7 @@ def with_calendars(
     seconds: dict[int, list[np.ndarray]] = {place: [] for place in columns}
     offsets: dict[int, set[tuple[int, int]]] = {place: set() for place in columns}
     for batch in rows:
-        sampled = within(sample, batch.first, batch.span.stop - batch.span.start)
+        sampled = batch.among(sample)
         for place, column in columns.items():
             vector = read(column, batch.table.vector(place).take(batch.kept), rows.header.describe(place))
             seconds[place].append(_whole_seconds(vector.decoded(), sampled))
@@ -93,7 +93,7 @@ def with_calendars(
     shards, found = merged(backend, (offsets, zones), list), {}
 
     def gathered(own: np.ndarray) -> np.ndarray:
-        return gather_rows(backend, rows.placement, places, lambda _: own)[1]
+        return gather_rows(backend, rows.placement, places, lambda _: own)
 
     for place, column in columns.items():
         clock = None
@@ -103,7 +103,7 @@ def with_calendars(
         local = on_clock(clock, gathered(np.concatenate([np.empty(0), *seconds[place]])))
         calendar, known = tuple(_repeating(np.unique(local[~np.isnan(local)]))), ~np.isnan(local)
         if "day of year" in calendar and np.ptp(local[known]) < _YOUNG:
-            y = gather_values(backend, rows.placement, places, target[0, :])
+            y = gather_sample(backend, rows.placement, target[0, :])
             calendar = calendar if _comes_round(local[known], y[known]) else calendar[:-1]
         found[place] = replace(column, calendar=calendar, clock=clock if calendar else None)
     return found

@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 
 from ...backends.tables import MAX_BINS, Array
-from ...collective.reductions import merged
-from ...collective.rows import within
+from ...collective.reductions import all_items, merged
 from ..binning.edges import is_sampled, sample_rows
 from ..binning.value_counts import Counts, merge_counts
 from ..containers.arrays import module_of, on_host
@@ -198,7 +197,7 @@ def _sketch_columns(rows: KeptRows, places: list[int], coded: set[int]) -> tuple
     whole = merged(
         rows.backend, own, lambda shards: {p: merge(p, [one[p] for one in shards]) for p in places}
     )
-    return whole, merged(rows.backend, has_missing, lambda shards: set().union(*shards))
+    return whole, set(all_items(rows.backend, has_missing))
 
 
 def _count_integers(
@@ -214,7 +213,7 @@ def _count_integers(
 
     found = {place: [counted(s.values[:2], np.zeros(2, np.int64))] for place, s in sketches.items()}
     for batch in rows if sketches else ():
-        chosen = None if sample is None else within(sample, batch.first, batch.span.stop - batch.span.start)
+        chosen = None if sample is None else batch.among(sample)
         for place, sketch in sketches.items():
             vector = batch.table.vector(place).take(batch.kept).take(chosen)
             if len(values := vector.present()):

@@ -7,9 +7,8 @@ import math
 import numpy as np
 
 from ...backends.tables import Array
-from ...collective.rows import gather_values
 from ...formulas.sampling import mix
-from ..binning.edges import sample_places
+from ..binning.edges import gather_sample
 from ..scanning import KeptRows
 from .text import numbers_among
 
@@ -21,8 +20,8 @@ def follows_order(rows: KeptRows, place: int, target: Array, n_classes: int) -> 
     """Whether rows with the next number are more like rows with the same number than like any others."""
     backend, xp, placement = rows.backend, rows.backend.xp, rows.placement
     parts = [backend.asarray(numbers_among(batch.table.vector(place).take(batch.kept))) for batch in rows]
-    values, places = xp.concat([xp.zeros(0, dtype=xp.float64), *parts]), sample_places(placement)
-    values, targets = (gather_values(backend, placement, places, a) for a in (values, target))
+    values = gather_sample(backend, placement, xp.concat([xp.zeros(0, dtype=xp.float64), *parts]))
+    targets = gather_sample(backend, placement, target)
     shuffled = np.argsort(mix.function(_SHUFFLE_KEY, np.arange(len(values))), kind="stable")
     known = [shuffled[~np.isnan(values[shuffled] + y[shuffled])] for y in targets]
     return any(_follows(values[k], y[k], n_classes > 0) for k, y in zip(known, targets, strict=True))

@@ -21,11 +21,10 @@ from ...backends.tables import MAX_BINS, Array
 from ...collective.caching import unlocked_property
 from ...collective.communicator import Placement
 from ...collective.reductions import exact_sum, peak, weighted_mean
-from ...collective.rows import gather_values
 from ...formulas.maths import exp, log
 from ...formulas.sampling import mix
 from ...losses.links import Link
-from ..binning.edges import sample_places
+from ..binning.edges import gather_sample
 from ..targets.times import Times
 
 MAX_OUTPUTS = 16  # that get statistics
@@ -105,7 +104,7 @@ class Outcomes:
             weight = precision if weight is None else weight * precision
         elif offset is not None:
             values = values - offset
-        sample = gather_values(backend, self.placement, sample_places(self.placement), values)
+        sample = gather_sample(backend, self.placement, values)
         sample = np.sort(sample[~np.isnan(sample)])
         return Quantity(values, weight, sample if len(sample) else None)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...collective.reductions import merged
+from ...collective.reductions import all_items
 from ..containers.arrays import is_instance
 from ..containers.series import read_vector
 from ..containers.vectors import Vector, distinct_values, join_vectors
@@ -59,7 +59,7 @@ def with_ranks(
     for number in constrained(Schema(tuple(columns)), monotone, "category"):
         what = rows.header.describe(number)
         own = [read_vector(one, what) for batch in rows for one in _orders(batch.table.column(number))]
-        if orders := merged(rows.backend, own, lambda shards: [one for own in shards for one in own]):
+        if orders := all_items(rows.backend, own):
             columns[number] = _ranked(columns[number], orders, what)
     return columns
 

@@ -62,7 +62,7 @@ class CodedTable:
             codes = [self.codes[j - len(self.features)] for j in columns[len(features) :].tolist()]
             return np.vstack([binned, *(backend.to_host(xp.take(c, rows)) for c in codes)], dtype=np.int32)
 
-        return gather_rows(backend, self.placement, places, read)[1]
+        return gather_rows(backend, self.placement, places, read)
 
     def counts(self) -> np.ndarray:
         """A flat table of how many rows have each value."""

@@ -44,7 +44,7 @@ def first_copies(table: CodedTable, target: Array) -> Array | None:
         def read(rows: Array) -> np.ndarray:
             return np.stack([backend.to_host(xp.take(column, rows)) for column in columns])
 
-        return gather_rows(backend, placement, marked_places(backend, mask), read)[1]
+        return gather_rows(backend, placement, marked_places(backend, mask), read)
 
     stride = 1 << (placement.total // _SAMPLE).bit_length()
     sampled = cell & (stride - 1) == 0

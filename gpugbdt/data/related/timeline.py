@@ -12,7 +12,7 @@ from ...backends.tables import Array, Bins, DenseBins, Edges, as_float64
 from ...collective.communicator import Placement
 from ...collective.reductions import merged
 from ...collective.rows import gather_values, places_of
-from ..binning.edges import sample_places
+from ..binning.edges import gather_sample
 from ..encoding.calendar import calendar_field, on_clock
 from ..encoding.matching import column_finder
 from ..schema import DAY, Schema
@@ -67,7 +67,7 @@ def find_timeline(
         if not evidence[best := evidence.index(max(evidence))]:
             return None
     time = backend.xp.asarray(times[best, :], copy=True)
-    sample, own = gather_values(backend, placement, sample_places(placement), time), backend.to_host(time)
+    sample, own = gather_sample(backend, placement, time), backend.to_host(time)
     end = merged(backend, float(np.max(own, where=np.isfinite(own), initial=-np.inf)), max)
     sample = np.sort(sample[np.isfinite(sample)])
     if not len(sample) or sample[0] == sample[-1]:

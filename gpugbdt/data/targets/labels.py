@@ -9,7 +9,7 @@ import numpy as np
 
 from ...backends.protocol import Backend
 from ...backends.tables import Array
-from ...collective.reductions import anywhere, count, merged, total, total_before
+from ...collective.reductions import all_items, anywhere, count, merged, total, total_before
 from ..containers.arrays import any_true, comparable, module_of, on_host
 from ..containers.vectors import TIMES, Vector, distinct_values, join_vectors, objects
 from ..sources import uploaded_vector
@@ -117,7 +117,7 @@ def _read_multilabel(
         )
     if classes is None:
         own = {column.values.dtype for column in columns if column.n_rows}
-        whole = np.result_type(*merged(backend, own, lambda types: set().union(*types)))
+        whole = np.result_type(*set(all_items(backend, own)))
         classes = np.array([negative, 1], np.int64 if whole.kind == "f" else whole)
     return xp.where(target == negative, 0.0, target), classes
 
@@ -146,8 +146,7 @@ def read_queries(backend: Backend, columns: list[Vector], kept: Array | None) ->
 
 def check_whole_queries(backend: Backend, partitions: list[Vector]) -> None:
     """`partitions` has the query ids of each of this shard's."""
-    own = list(map(distinct_values, partitions))
-    ids = merged(backend, own, lambda shards: join_vectors([one for shard in shards for one in shard]))
+    ids = join_vectors(all_items(backend, map(distinct_values, partitions)))
     distinct, numbers = factorise(ids, "qid")
     if len(split := as_given(distinct)[np.bincount(numbers) > 1]):
         raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 from ...backends.protocol import Backend
 from ...backends.tables import Array, as_float64
 from ...collective.communicator import Placement
-from ...collective.reductions import anywhere, weighted_mean
+from ...collective.reductions import all_items, anywhere, weighted_mean
 from ...collective.risk_sets import RiskSets
 from ...formulas.maths import exp
 from ..containers.arrays import computed, off_gpu, on_host
@@ -125,8 +125,7 @@ def _events(vector: Vector, what: str) -> np.ndarray:
 
 def checked_times(backend: Backend, columns: list[Vector], kept: Array | None, name: str) -> Times:
     """From the joined results of `read_bounds`."""
-    xp, kinds = backend.xp, {c.kind for c in columns if c.n_rows}
-    kinds = set().union(*backend.comm.gather(kinds))
+    xp, kinds = backend.xp, set(all_items(backend, (c.kind for c in columns if c.n_rows)))
     if len(kinds) > 1 or "mixed" in kinds:
         raise ValueError(f"{name} holds numbers in some batches, and durations in others.")
     bounds = to_numbers(backend, [column._replace(kind="number") for column in columns], kept, name)

@@ -10,15 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from ...backends.tables import DenseBins, as_float64
+from ...backends.tables import DenseBins
 from ...collective.reductions import total
-from ...collective.rows import gather_rows, places_of
 from ...data import (
     CELLS_PER_STORED,
     MAX_OUTPUTS,
     Source,
     add_derived,
-    dense,
     feature_table,
     sample_rows,
     with_codes,
@@ -43,8 +41,7 @@ def choose_derived(ts: TrainingSet) -> tuple[Derived, ...]:
     """`ts` must have no derived columns yet."""
     if ts.train.total_rows <= _FEW_ROWS or _is_mostly_zeros(ts):
         return ()
-    placement, config = ts.data.sets[0].placement, ts.config
-    assert placement is not None
+    config = ts.config
     keeps = derivable(ts.data.schema, config.monotone_constraints, config.interaction_constraints)
     rows = np.r_[sample_rows(ts.train.total_rows)]
     fewer = slice(None, None, -(-len(rows) // _ROWS_FOR_NUMBERS))
@@ -52,15 +49,16 @@ def choose_derived(ts: TrainingSet) -> tuple[Derived, ...]:
     for generation in range(_GENERATIONS):
         if generation:
             current = ts._replace(data=add_derived(ts.backend, ts.data, numbers))
-        schema, pilot = current.data.schema, run_pilot(current, places_of(placement, rows))
+        schema, pilot = current.data.schema, run_pilot(current, rows)
         allowed = _allowed(schema, keeps)
-        usable = [n for n in pilot.columns if n >= len(schema.columns) or _is_usable(schema, n, keeps)]
-        codes = {} if generation else _category_codes(ts, usable, places_of(placement, rows))
+        inputs = schema.columns
+        usable = [n for n in pilot.columns if n >= len(inputs) or (keeps([n]) and inputs[n].anchors is None)]
+        codes = {} if generation else _category_codes(ts, usable, rows)
         if len(codes) > 1:
             width = 1 + min(ts.train.n_outputs, MAX_OUTPUTS)
             most = min(_COMBINED_FEATURES // width, _COMBINED_LEVELS // ts.train.total_rows)
             combinations = choose_combinations(codes, pilot.residuals, allowed, max(most, 2))
-        values = _numeric_values(current, usable, places_of(placement, rows[fewer]))
+        values = _numeric_values(current, usable, rows[fewer])
         codes = {number: own[fewer] for number, own in codes.items()}
         found = choose_numbers(ts.backend, values, codes, pilot.of_rows(fewer), allowed)
         numbers += found
@@ -83,10 +81,6 @@ def _is_mostly_zeros(ts: TrainingSet) -> bool:
         if room < 0:
             return False
     return True
-
-
-def _is_usable(schema: Schema, number: int, keeps: Callable[[Sequence[int]], bool]) -> bool:
-    return keeps([number]) and schema.columns[number].anchors is None
 
 
 def _allowed(schema: Schema, keeps: Callable[[Sequence[int]], bool]) -> Callable[[Derived], bool]:
@@ -115,37 +109,30 @@ def _is_category(schema: Schema, number: int) -> bool:
     return number < len(schema.columns) and schema.columns[number].kind == "category"
 
 
-def _category_codes(ts: TrainingSet, ranked: list[int], places: np.ndarray) -> dict[int, np.ndarray]:
-    numbers, reread = (
-        [n for n in ranked if _is_category(ts.data.schema, n)][:_CATEGORIES],
-        ts.data.sets[0].reread,
-    )
+def _category_codes(ts: TrainingSet, ranked: list[int], rows: np.ndarray) -> dict[int, np.ndarray]:
+    reread = ts.data.sets[0].reread
+    numbers = [n for n in ranked if _is_category(ts.data.schema, n)][:_CATEGORIES]
     if not numbers:
         return {}
     assert reread is not None
     operands, where = with_codes(ts.data.schema, numbers)
-    return {n: own.astype(np.int64) for n, own in _read(ts, reread(operands), where.codes, places).items()}
+    return {n: own.astype(np.int64) for n, own in _read(ts, reread(operands), where.codes, rows).items()}
 
 
-def _numeric_values(ts: TrainingSet, ranked: list[int], places: np.ndarray) -> dict[int, np.ndarray]:
+def _numeric_values(ts: TrainingSet, ranked: list[int], rows: np.ndarray) -> dict[int, np.ndarray]:
     schema, n_bins = ts.data.schema, ts.data.bins.edges.n_bins
     features: dict[int, int] = {}
     for number in ranked:
         if len(features) < _NUMBERS and not _is_category(schema, number):
             feature = schema.features_of(number)[-1]
             features |= {number: feature} if n_bins[feature] > _FEWEST_BINS else {}
-    return _read(ts, ts.data.sets[0].source, features, places) if features else {}
+    return _read(ts, ts.data.sets[0].source, features, rows) if features else {}
 
 
 def _read(
-    ts: TrainingSet, source: Source, features: Mapping[int, int], places: np.ndarray
+    ts: TrainingSet, source: Source, features: Mapping[int, int], rows: np.ndarray
 ) -> dict[int, np.ndarray]:
     """By column, its feature's values in the sampled rows of all shards."""
-    backend, placement, ascending = ts.backend, ts.data.sets[0].placement, np.sort(list(features.values()))
-    assert placement is not None
-
-    def read(_: object) -> np.ndarray:
-        return backend.to_host(as_float64(dense(source).read(backend, places, ascending))).T
-
-    found = gather_rows(backend, placement, places, read)[1]
+    ascending = np.sort(list(features.values()))
+    found = ts.data.sets[0].gather(ts.backend, source, rows, ascending)
     return {number: found[np.searchsorted(ascending, feature)] for number, feature in features.items()}

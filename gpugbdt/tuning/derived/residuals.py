@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...collective.rows import gather_values
+from ...collective.rows import gather_values, places_of
 from ...formulas.sums import ordered_sum
 from ...training.config import Hyperparameters
 from ...training.gradients import Gradients
@@ -34,10 +34,11 @@ class Pilot(NamedTuple):
         return Pilot(self.residuals[:, rows], self.targets[:, rows], self.columns)
 
 
-def run_pilot(ts: TrainingSet, places: np.ndarray) -> Pilot:
-    """`places` are those of the shard's rows that are in the sample."""
+def run_pilot(ts: TrainingSet, rows: np.ndarray) -> Pilot:
+    """`rows` are the global indices of the sample."""
     schema, train, placement = ts.data.schema, ts.train, ts.data.sets[0].placement
     assert placement is not None
+    places = places_of(placement, rows)
     hyper = replace(_PILOT, derived=tuple(range(len(schema.derived))))
     booster = new_booster(ts, hyper, tree_parameters(ts, hyper), ts.objectives)
     run(booster, _PILOT_ROUNDS, [])
