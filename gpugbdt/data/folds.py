@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..backends.protocol import Backend
-from ..backends.tables import Array, Bins, DenseBins
+from ..backends.tables import Bins, DenseBins
 from .binning.edges import as_chunk, join_edges
 from .binning.table import bin_table
 from .containers.arrays import beside
@@ -17,7 +17,7 @@ from .containers.table import Table, array_table, sparse_table
 from .containers.vectors import Vector
 from .encoding.features import table_source
 from .schema import Schema
-from .sources import Index, Source, dense
+from .sources import LazySource, Source, dense
 
 if TYPE_CHECKING:
     from .preparation import Rows
@@ -52,7 +52,7 @@ class SharedBins:
         for source, target in _stretches(shared, step):
             columns[target, :] = xp.take(whole.columns[source, :], places, axis=1)
         if len(own):
-            bins = bin_table(backend, [_Some(one, own) for one in sources], schema.n_levels[own], max_bin)
+            bins = bin_table(backend, [_selected(one, own) for one in sources], schema.n_levels[own], max_bin)
             assert isinstance(bins, DenseBins)
             chunks.append(as_chunk(own, bins.edges))
             for source, target in _stretches(own, step):
@@ -96,11 +96,6 @@ def _stretches(features: np.ndarray, most: int) -> Iterator[tuple[slice, slice]]
         yield slice(start, end), slice(int(features[start]), int(features[end - 1]) + 1)
 
 
-class _Some:
-    """Some features of a source."""
-
-    def __init__(self, source: Source, features: np.ndarray) -> None:
-        self.source, self.features, self.shape = dense(source), features, (source.shape[0], len(features))
-
-    def read(self, backend: Backend, rows: Index, features: Index) -> Array:
-        return self.source.read(backend, rows, self.features[features])
+def _selected(source: Source, features: np.ndarray) -> Source:
+    shape, read = (source.shape[0], len(features)), dense(source).read
+    return LazySource(shape, lambda backend, rows, wanted: read(backend, rows, features[wanted]))

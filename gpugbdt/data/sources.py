@@ -32,6 +32,14 @@ class Source(Protocol):
         """
 
 
+@dataclass
+class LazySource:
+    """Features that a function computes as they are read."""
+
+    shape: tuple[int, int]
+    read: Callable[[Backend, Index, Index], Array]
+
+
 class ArraySource:
     """A numeric NumPy or CuPy array, or only its `kept` rows."""
 
@@ -161,22 +169,19 @@ def blocks(backend: Backend, source: Source, densely: bool = False) -> Iterator[
             yield slice(first + rows.start, first + rows.stop), part.read(backend, rows, ALL)
 
 
-class _Densified:
-    def __init__(self, matrix: Any) -> None:
-        self.matrix, self.shape = matrix, matrix.shape
-
-    def read(self, backend: Backend, rows: Index, features: Index) -> Array:
-        module = module_of(self.matrix.data)
-        with beside(self.matrix.data):
-            rows, features = (i if isinstance(i, slice) else module.asarray(i) for i in (rows, features))
-            part = self.matrix[:, features][rows] if rows is ALL else self.matrix[rows][:, features]
-            block = part.toarray()
-        return ArraySource(block).read(backend, ALL, ALL)
-
-
 def dense(source: Source) -> Source:
     """The same features, as a source whose blocks are arrays."""
-    return _Densified(source.matrix) if isinstance(source, SparseSource) else source
+    if not isinstance(source, SparseSource):
+        return source
+    matrix, module = source.matrix, module_of(source.matrix.data)
+
+    def read(backend: Backend, rows: Index, features: Index) -> Array:
+        with beside(matrix.data):
+            rows, features = (i if isinstance(i, slice) else module.asarray(i) for i in (rows, features))
+            block = (matrix[:, features][rows] if rows is ALL else matrix[rows][:, features]).toarray()
+        return ArraySource(block).read(backend, ALL, ALL)
+
+    return LazySource(source.shape, read)
 
 
 def row_blocks(backend: Backend, source: Source, results: int = 1) -> Iterator[slice]:

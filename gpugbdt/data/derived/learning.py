@@ -20,9 +20,9 @@ from ..encoding.outcomes import Outcomes, fences
 from ..encoding.target_encoding import FOLDS, hashed_folds, target_statistics, training_table
 from ..preparation import Prepared, Rows, with_grouping
 from ..schema import Column, Derived, Schema
-from ..sources import ALL, Index, Source, dense, parts, row_blocks
+from ..sources import ALL, Index, LazySource, Source, dense, parts, row_blocks
 from .program import Places
-from .reading import DerivedSource, by_part, with_codes
+from .reading import DerivedSource, by_part, reading_of, with_codes
 
 
 def add_derived(
@@ -32,9 +32,7 @@ def add_derived(
     if not columns:
         return data
     data = with_grouping(backend, data)
-    learner = _Learner(
-        backend, data, sorted({number for derived in columns for number in derived.categories})
-    )
+    learner = _Learner(backend, data, sorted({n for derived in columns for n in derived.categories}))
     learnt = (learner.learnt(derived, earlier) if derived.categories else derived for derived in columns)
     schema, max_bin = replace(data.schema, derived=tuple(learnt)), data.options.max_bin
 
@@ -56,9 +54,7 @@ def prediction_source(rows: Rows, schema: Schema, first: int = 0) -> Source:
     assert rows.reread is not None
     if not schema.derived:
         return rows.reread(schema)
-    operands, places = with_codes(
-        schema, {number for derived in schema.derived for number in derived.categories}
-    )
+    operands, places, _ = reading_of(schema)
     width = len(schema.column_of_feature) - first
     return by_part(rows.reread(operands), width, lambda _, part: DerivedSource(part, schema, places, first))
 
@@ -105,7 +101,7 @@ class _Learner:
 
         def of_part(start: int, part: Source) -> Source:
             own = [values[start : start + part.shape[0]] for values in further]
-            return DerivedSource(_WithIntegers(dense(part), own), schema, places, first)
+            return DerivedSource(_with_integers(dense(part), own), schema, places, first)
 
         return by_part(inputs, len(schema.column_of_feature) - first, of_part)
 
@@ -149,9 +145,8 @@ class _Learner:
         Far outliers, such as a sentinel for missing values, are left out.
         """
         backend, xp, size = self.backend, self.backend.xp, (n_levels + 2) * FOLDS
-        values = self._columns(self._train.source, [self.data.schema.features_of(column)[-1]], np.float64)[
-            0, :
-        ]
+        feature = self.data.schema.features_of(column)[-1]
+        values = self._columns(self._train.source, [feature], np.float64)[0, :]
         low, high = fences(gather_sample(backend, self.placement, values))
         usual = xp.isfinite(values) & (values >= low) & (values <= high)
         values, scale = xp.where(usual, values, 0.0), fixed_point_scale(self.placement.total)
@@ -177,20 +172,19 @@ def _recoded(derived: Derived, earlier: Schema, schema: Schema) -> Column:
     return replace(table, levels=keys[order], statistics=table.statistics[np.r_[order, -2, -1]])
 
 
-class _WithIntegers:
-    """A source, followed by features that are arrays on the device."""
+def _with_integers(source: Source, arrays: list[Array]) -> Source:
+    """The source, followed by features that are arrays on the device."""
+    n_rows, width = source.shape
 
-    def __init__(self, source: Source, arrays: list[Array]) -> None:
-        self.source, self.arrays = source, arrays
-        self.shape = source.shape[0], source.shape[1] + len(arrays)
-
-    def read(self, backend: Backend, rows: Index, features: Index) -> Array:
-        xp, width, features = backend.xp, self.source.shape[1], np.arange(self.shape[1])[features]
-        columns = [self.arrays[feature - width] for feature in features[features >= width].tolist()]
+    def read(backend: Backend, rows: Index, features: Index) -> Array:
+        xp, features = backend.xp, np.arange(width + len(arrays))[features]
+        columns = [arrays[feature - width] for feature in features[features >= width].tolist()]
         if rows is not ALL:
             at = rows if isinstance(rows, slice) else backend.asarray(rows)
             columns = [column[at] if isinstance(rows, slice) else xp.take(column, at) for column in columns]
         found = [xp.astype(column[None, :], xp.float64) for column in columns]
         if len(own := features[features < width]):
-            found.insert(0, as_float64(self.source.read(backend, rows, own)).T)
+            found.insert(0, as_float64(source.read(backend, rows, own)).T)
         return xp.concat(found).T
+
+    return LazySource((n_rows, width + len(arrays)), read)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,25 +50,19 @@ def reading_of(schema: Schema) -> Reading:
     return reading
 
 
+@dataclass(eq=False)
 class DerivedSource:
     """The schema's features from `first` on. The source of `operands` has what `places` says."""
 
-    def __init__(
-        self,
-        operands: Source,
-        schema: Schema,
-        places: Places,
-        first: int = 0,
-        whole: Derivation | None = None,
-    ) -> None:
-        self.operands, self.schema, self.places, self.first, self.whole = (
-            operands,
-            schema,
-            places,
-            first,
-            whole,
-        )
-        self.shape = operands.shape[0], len(schema.column_of_feature) - first
+    operands: Source
+    schema: Schema
+    places: Places
+    first: int = 0
+    whole: Derivation | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.operands.shape[0], len(self.schema.column_of_feature) - self.first
 
     def read(self, backend: Backend, rows: Index, features: Index) -> Array:
         if self.whole and isinstance(features, slice) and features == ALL:

@@ -12,7 +12,7 @@ from ..containers.arrays import beside, is_instance, is_sparse, module_of
 from ..containers.inputs import open_table
 from ..containers.table import Table
 from ..schema import Column, Schema
-from ..sources import ALL, ArraySource, Index, Source, SparseSource, dense
+from ..sources import ALL, ArraySource, Index, LazySource, Source, SparseSource, dense
 from .features import read_table
 from .matching import find_columns
 
@@ -35,9 +35,9 @@ def read_imported(
         table, schema if schema.plain else Schema((Column(),) * len(schema.columns)), model_name
     )
     if arrays["float32"] and table.dense is not None and table.dense.dtype.kind in "iu":
-        source = _AsFloat32(table.dense)
+        source = _as_float32(table.dense)
     source = _with_sentinels(source, arrays["ranges"], absent)
-    return _Recoded(dense(source), arrays["codes"], schema) if arrays["codes"] else source
+    return _recoded(dense(source), arrays["codes"], schema) if arrays["codes"] else source
 
 
 def _holds_codes(table: Table, codes: dict[int, np.ndarray]) -> bool:
@@ -63,39 +63,37 @@ def _refuse_undeclared_categories(table: Table, schema: Schema, model_name: str)
             )
 
 
-class _AsFloat32:
-    def __init__(self, array: Any) -> None:
-        self.array, self.shape = array, array.shape
-
-    def read(self, backend: Backend, rows: Index, features: Index) -> Array:
-        with beside(self.array):
-            block = self.array[rows].astype(np.float32)
+def _as_float32(array: Any) -> Source:
+    def read(backend: Backend, rows: Index, features: Index) -> Array:
+        with beside(array):
+            block = array[rows].astype(np.float32)
         return ArraySource(block).read(backend, ALL, features)
 
+    return LazySource(array.shape, read)
 
-class _Recoded:
-    def __init__(self, source: Source, codes: dict[int, np.ndarray], schema: Schema) -> None:
-        self.source, self.shape, self.codes, self.schema = source, source.shape, codes, schema
 
-    def read(self, backend: Backend, rows: Index, features: Index) -> Array:
-        xp, block = backend.xp, self.source.read(backend, rows, features)
+def _recoded(source: Source, codes: dict[int, np.ndarray], schema: Schema) -> Source:
+    def read(backend: Backend, rows: Index, features: Index) -> Array:
+        xp, block = backend.xp, source.read(backend, rows, features)
         block = xp.asarray(block, copy=True)  # it may be the user's array
-        for place, number in enumerate(np.arange(self.shape[1])[features].tolist()):
-            if number not in self.codes:
+        for place, number in enumerate(np.arange(source.shape[1])[features].tolist()):
+            if number not in codes:
                 continue
-            given, n_levels = block[:, place], len(self.codes[number]) - 1
+            given, n_levels = block[:, place], len(codes[number]) - 1
             code = xp.where(xp.isnan(given), 0.0, given)
             wrong = (code < -1) | (code >= n_levels) | (code != xp.floor(code))
             if xp.any(wrong):
                 raise ValueError(
                     f"An array gives an imported model category codes, as in XGBoost and LightGBM. Those of "
-                    f"column {self.schema.names[number]!r} run from 0 to {n_levels - 1}, but X holds "
+                    f"column {schema.names[number]!r} run from 0 to {n_levels - 1}, but X holds "
                     f"{float(code[wrong][0]):g}. Pass a dataframe to give the categories themselves."
                 )
             index = xp.astype(xp.where(code < 0, float(n_levels), code), xp.int64)
-            ours = xp.astype(xp.take(backend.asarray(self.codes[number]), index), block.dtype)
+            ours = xp.astype(xp.take(backend.asarray(codes[number]), index), block.dtype)
             block[:, place] = xp.where(xp.isnan(given), given, ours)
         return block
+
+    return LazySource(source.shape, read)
 
 
 def _with_sentinels(source: Source, ranges: np.ndarray, absent: bool) -> Source:
@@ -104,26 +102,24 @@ def _with_sentinels(source: Source, ranges: np.ndarray, absent: bool) -> Source:
     `absent` says that what a sparse matrix does not store is missing, and not zero.
     """
     if absent and isinstance(source, SparseSource):
-        source = _AbsentIsMissing(source)
-    return source if np.isnan(ranges).all() else _RangeIsMissing(dense(source), ranges)
+        source = _absent_as_missing(source.matrix)
+    return source if np.isnan(ranges).all() else _ranges_as_missing(dense(source), ranges)
 
 
-class _RangeIsMissing:
-    def __init__(self, source: Source, ranges: np.ndarray) -> None:
-        self.source, self.shape, self.ranges = source, source.shape, ranges
+def _ranges_as_missing(source: Source, ranges: np.ndarray) -> Source:
+    def read(backend: Backend, rows: Index, features: Index) -> Array:
+        block, own = source.read(backend, rows, features), backend.asarray(ranges[:, features])
+        return backend.xp.where((block >= own[0, :]) & (block <= own[1, :]), np.nan, block)
 
-    def read(self, backend: Backend, rows: Index, features: Index) -> Array:
-        block, ranges = self.source.read(backend, rows, features), backend.asarray(self.ranges[:, features])
-        return backend.xp.where((block >= ranges[0, :]) & (block <= ranges[1, :]), np.nan, block)
+    return LazySource(source.shape, read)
 
 
-class _AbsentIsMissing:
-    def __init__(self, source: SparseSource) -> None:
-        self.matrix, self.shape = source.matrix, source.shape
-
-    def read(self, backend: Backend, rows: Index, features: Index) -> Array:
-        module, stored = module_of(self.matrix.data), self.matrix[rows]
+def _absent_as_missing(matrix: Any) -> Source:
+    def read(backend: Backend, rows: Index, features: Index) -> Array:
+        module, stored = module_of(matrix.data), matrix[rows]
         stored = stored[:, features if isinstance(features, slice) else module.asarray(features)].tocoo()
         block = module.full(stored.shape, np.nan, np.result_type(stored.dtype, np.float32))
         block[stored.row, stored.col] = stored.data
         return ArraySource(block).read(backend, ALL, ALL)
+
+    return LazySource(matrix.shape, read)
