@@ -109,12 +109,9 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
     @by_partition
     def apply(self, X: Any) -> Any:
         """Find each row's leaf in each tree."""
-        opened = self._open(X)
+        opened, forest = self._open(X), self.forest_
         return self._by_block(
-            X,
-            lambda backend, block, _: backend.find_leaves(self.forest_, block),
-            opened,
-            len(self.forest_.output),
+            X, lambda backend, block, _: backend.find_leaves(forest, block), opened, len(forest.output)
         )
 
     @documented("array of shape (rows, columns)", "Float64, on the device that holds `X`.")
@@ -146,11 +143,11 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
         self,
         X: Any,
         compute: Callable[[Backend, Array, slice], Array],
-        opened: tuple[Backend, Source] | None = None,
+        opened: tuple[Backend, Source],
         results: int = 1,
     ) -> Any:
         """Join `compute(backend, block, rows)` over blocks of rows, on the device that holds `X`."""
-        backend, source = opened or self._open(X)
+        backend, source = opened
         with backend.session():
             parts = [
                 _beside(X, backend, compute(backend, source.read(backend, rows, slice(None)), rows))
@@ -170,7 +167,7 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
         if gpu_of(offset) is None:
             backend = choose_backend("portable")  # it goes to the device in blocks, as X does
         with backend.session():
-            numbers = read_numbers(backend, offset, source.shape[0], None, "offset")
+            numbers = read_numbers(backend, offset, source.shape[0], "offset")
         check_offset(numbers, self.forest_.n_outputs, self.forest_.link)
         return numbers
 
@@ -194,20 +191,32 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
             await_reading(X)
             return result
         backend, source = self._open(X)
-        forest, output = self._scored_forest, self._output(describe)
         if offset is None:
-            shortcut, array = self._shortcut(X, backend, source, output)
+            shortcut, array = self._shortcut(X, backend, source, self._output(describe))
             if shortcut and (result := shortcut(array)) is not None:
                 if key and array is X:
                     self.forest_.cache[key] = shortcut
                 return result
-        offset = self._read_offset(backend, source, offset)
+        return self._map_predictions(X, (backend, source), describe, offset, self._scored_forest.n_outputs)
+
+    def _map_predictions(
+        self,
+        X: Any,
+        opened: tuple[Backend, Source],
+        describe: Describe,
+        offset: Any,
+        results: int,
+        convert: Callable[[Backend, Array, Array], Array] | None = None,
+    ) -> Any:
+        """Predict block by block. `convert(backend, block, prediction)` turns each into its result."""
+        offset, output = self._read_offset(*opened, offset), self._output(describe)
 
         def compute(backend: Backend, block: Array, rows: slice) -> Array:
             start = None if offset is None else self._start_scores(backend, rows, offset)
-            return backend.predict(forest, block, output, start)
+            prediction = backend.predict(self._scored_forest, block, output, start)
+            return convert(backend, block, prediction) if convert else prediction
 
-        return self._by_block(X, compute, (backend, source), forest.n_outputs)
+        return self._by_block(X, compute, opened, results)
 
     def _shortcut(
         self, X: Any, backend: Backend, source: Source, output: Output

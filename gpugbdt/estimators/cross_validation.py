@@ -116,7 +116,7 @@ class _Table:
         if weight is None or isinstance(weight, Real):
             weight = np.full(self.n_rows, 1.0 if weight is None else weight)
         self.weight: Any = read_weights(host, read_columns(weight, self.n_rows, "sample_weight"))
-        self.offset = None if offset is None else read_numbers(host, offset, self.n_rows, None, "offset")
+        self.offset = None if offset is None else read_numbers(host, offset, self.n_rows, "offset")
 
     def split_by(self, cv: Any) -> list[Split]:
         splits = listed_splits(cv, self._as_given, self.n_rows)

@@ -82,18 +82,14 @@ class GBDTDistributionRegressor(RegressorMixin, BoostedTrees):
 
     def _from_parameters(self, X: Any, offset: Any, finish: Callable[[Backend, Array], Array]) -> Any:
         """`finish` gets a block's parameters, (rows, parameters)."""
-        backend, source = self._open(X)
-        offset, (forest, *others) = self._read_offset(backend, source, offset), self._forests.values()
+        _, *others = self._forests.values()
 
-        def compute(backend: Backend, block: Array, rows: slice) -> Array:
-            start = None if offset is None else self._start_scores(backend, rows, offset)
-            centre = backend.predict(forest, block, self._output(linked_scores), start)
+        def convert(backend: Backend, block: Array, centre: Array) -> Array:
             scores = [backend.predict(other, block, _RAW) for other in others]
-            return finish(
-                backend, backend.xp.stack(self._family.parameters(backend, centre, *scores), axis=1)
-            )
+            parameters = self._family.parameters(backend, centre, *scores)
+            return finish(backend, backend.xp.stack(parameters, axis=1))
 
-        return self._by_block(X, compute, (backend, source), len(_FORESTS))
+        return self._map_predictions(X, self._open(X), linked_scores, offset, len(_FORESTS), convert)
 
     @documented("array of shape (rows,)", "The mean of each row's distribution.")
     @by_partition
@@ -146,7 +142,7 @@ class GBDTDistributionRegressor(RegressorMixin, BoostedTrees):
         n_rows = len(distribution.args[0])
 
         def column(values: Any, name: str) -> np.ndarray:
-            numbers = read_numbers(host, off_gpu(values), n_rows, None, name)
+            numbers = read_numbers(host, off_gpu(values), n_rows, name)
             if len(numbers) > 1:
                 raise ValueError(f"{name} must have one column, not {len(numbers)}.")
             return numbers[0]

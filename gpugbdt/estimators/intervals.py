@@ -60,12 +60,12 @@ class GBDTIntervalRegressor(RegressorMixin, BoostedTrees):
     def predict_interval(self, X: Any) -> Any:
         """Predict intervals that hold a share `coverage` of new targets."""
 
-        def compute(backend: Backend, block: Array, rows: slice) -> Array:
-            xp, centre = backend.xp, backend.predict(self.forest_, block, self._output(linked_scores))
+        def convert(backend: Backend, block: Array, centre: Array) -> Array:
+            xp = backend.xp
             radius = self.spread_factor_ * backend.predict(self.spread_forest_, block, _SPREAD)
             return xp.clip(xp.stack([centre - radius, centre + radius], axis=1), min=self._least_target)
 
-        return self._by_block(X, compute)
+        return self._map_predictions(X, self._open(X), linked_scores, None, 1, convert)
 
     @property
     def _least_target(self) -> float:

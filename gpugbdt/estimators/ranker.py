@@ -69,7 +69,7 @@ class GBDTRanker(BoostedTrees):
             query = (
                 None if qid is None else read_queries(backend, read_columns(qid, n_rows, "qid", True), None)
             )
-            rows = Rows(source, read_numbers(backend, y, n_rows, None, "y"), None, None, query)
+            rows = Rows(source, read_numbers(backend, y, n_rows, "y"), None, None, query)
             objective = RankingObjective.of(backend, LambdaRank(), rows, self.top_k)
             objective.check_targets(objective.loss, "y")
             return NDCG(objective, k)(backend.asarray(prediction)[None, :])

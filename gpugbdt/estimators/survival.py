@@ -119,14 +119,9 @@ class GBDTSurvival(BoostedTrees):
     def _of_risks(
         self, X: Any, offset: Any, function: Callable[[Backend, Array], Array], width: int = 1
     ) -> Any:
-        opened, output = self._open(X), self._output(raw_scores)
-        offset = self._read_offset(*opened, offset)
-
-        def compute(backend: Backend, block: Array, rows: slice) -> Array:
-            start = None if offset is None else self._start_scores(backend, rows, offset)
-            return function(backend, backend.predict(self.forest_, block, output, start))
-
-        return self._by_block(X, compute, opened, width)
+        return self._map_predictions(
+            X, self._open(X), raw_scores, offset, width, lambda backend, _, risk: function(backend, risk)
+        )
 
     @documented("float", "Harrell's concordance: 0.5 for a guess, and 1 for the right order of every pair.")
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:

@@ -72,8 +72,8 @@ def to_numbers(backend: Backend, vectors: list[Vector], kept: Array | None, name
     return backend.xp.stack(rows)
 
 
-def read_numbers(backend: Backend, data: Any, n_rows: int, kept: Array | None, name: str) -> Array:
-    return checked_numbers(backend, read_columns(data, n_rows, name), kept, name)
+def read_numbers(backend: Backend, data: Any, n_rows: int, name: str) -> Array:
+    return checked_numbers(backend, read_columns(data, n_rows, name), None, name)
 
 
 def checked_numbers(
