@@ -31,7 +31,7 @@ from .encoding.calendar import calendar_field
 from .encoding.continuation import recoded
 from .encoding.imported import read_imported
 from .encoding.levels import feature_table, levels_sent_left, plain_level
-from .encoding.matching import column_finder, find_columns, joined_name
+from .encoding.matching import column_finder, find_columns, joined_name, schema_finder
 from .encoding.outcomes import FENCE, MAX_OUTPUTS, StatisticKind, fences
 from .encoding.ranks import column_directions, is_collection
 from .encoding.steps import feature_steps

@@ -22,7 +22,7 @@ from .encoding.ranks import constrained, with_ranks
 from .folds import SharedBins
 from .related.coded import CodedTable
 from .related.grouping import Grouping, find_grouping, read_groups
-from .related.timeline import Timeline, find_timeline, with_latest_together
+from .related.timeline import Timeline, find_timeline, with_coarser_time
 from .scanning import KeptRows, check_row_count, scan_batches
 from .schema import Schema
 from .sources import Index, Source, dense
@@ -134,7 +134,9 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
             *(one.by_schema(schema, model) for one in others),
         ]
         timeline = find_timeline(backend, placement, schema, source, options.time_column)
-        bins = with_latest_together(backend, _bin_sets(backend, sets, schema, options), schema, timeline)
+        bins = _bin_sets(backend, sets, schema, options)
+        if timeline is not None:
+            bins = with_coarser_time(backend, bins, schema, timeline, copy=False)
         statistic_kind = options.statistic_kind if encoder.codes else None
         return Prepared(schema, classes, bins, sets, options, factors, statistic_kind, timeline)
 

@@ -87,6 +87,10 @@ class Column:
         return self.kind == "number" and self.anchors is None
 
     @property
+    def n_levels(self) -> int:
+        return 0 if self.levels is None else len(self.levels)
+
+    @property
     def n_features(self) -> int:
         return len(self.added) + (1 if self.statistics is None else self.statistics.shape[1])
 

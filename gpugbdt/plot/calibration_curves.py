@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data import computed, off_gpu
-from .canvas import LITERAL, NEUTRAL, axes, draws, shown
+from .canvas import NEUTRAL, axes, draws, legend, shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,8 +37,7 @@ def calibration(
     ax = axes(ax, 4.8, 4.8)
     ax.plot([0, 1], [0, 1], color=NEUTRAL, linestyle=":")
     lines = [ax.plot(*curve, marker="o" if len(curve[0]) <= _BINS else None)[0] for curve in curves.values()]
-    for text in ax.legend(lines, list(map(shown, curves)), frameon=False).get_texts():
-        text.set(**LITERAL)
+    legend(ax, lines, list(map(shown, curves)))
     ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal", **names)
     return ax
 

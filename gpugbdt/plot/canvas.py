@@ -49,6 +49,11 @@ def label_rows(ax: Axes, labels: list[str]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
+def legend(ax: Axes, lines: list[Any], labels: list[str]) -> None:
+    for text in ax.legend(lines, labels, frameon=False).get_texts():
+        text.set(**LITERAL)
+
+
 def largest(sizes: np.ndarray, max_features: int | None) -> np.ndarray:
     if max_features is not None and (not isinstance(max_features, Integral) or max_features < 1):
         raise ValueError(f"max_features must be a positive integer or None, not {max_features!r}.")

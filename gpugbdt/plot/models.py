@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .canvas import LITERAL, LOWERS, NEUTRAL, axes, draws, label_rows, largest, shown
+from .canvas import LITERAL, LOWERS, NEUTRAL, axes, draws, label_rows, largest, legend, shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,8 +42,7 @@ def learning_curves(model: ForestEstimator, *, metric: str | None = None, ax: Ax
     elif model.best_iteration_ < max(map(len, curves.values())) - 1:
         lines.append(ax.axvline(model.best_iteration_, color=NEUTRAL, linestyle=":"))
         labels.append(f"best round: {model.best_iteration_}")
-    for text in ax.legend(lines, labels, frameon=False).get_texts():
-        text.set(**LITERAL)
+    legend(ax, lines, labels)
     ax.locator_params(axis="x", integer=True)
     ax.set_xlabel("round")
     ax.set_ylabel(shown(metric), **LITERAL)

@@ -10,7 +10,7 @@ from ..backends.devices import choose_backend
 from ..data import computed, off_gpu, read_columns, read_moments, read_times
 from ..data.targets.labels import as_given, factorise_all
 from ..data.targets.numbers import only_column
-from .canvas import LITERAL, NEUTRAL, axes, draws, shown
+from .canvas import NEUTRAL, axes, draws, legend, shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,8 +48,7 @@ def survival_curves(
             ax.step(*steps, where="post", color=lines[-1].get_color(), linestyle=":")
     if seen:
         lines, names = lines + ax.plot([], [], ":", color=NEUTRAL), [*names, "Kaplan-Meier"]
-    for text in ax.legend(lines, names, frameon=False).get_texts():
-        text.set(**LITERAL)
+    legend(ax, lines, names)
     ax.set(xlabel=model.time_unit_ or "time", ylabel="chance of no event yet", ylim=(0, 1.02))
     ax.set_xlim(0, times[np.isfinite(times)].max(initial=0) or None)
     return ax

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.growth import HESSIAN, Grown
-from ..data import column_directions, column_finder, is_collection
+from ..data import column_directions, is_collection, schema_finder
 from ..data.schema import Schema
 from ..formulas.splits import child_bounds
 
@@ -38,9 +38,7 @@ def interaction_groups(schema: Schema, given: Any) -> np.ndarray:
     listed = list(given) if is_collection(given) else [given]
     if not all(map(is_collection, listed)):
         raise ValueError("interaction_constraints must be a list of lists of column names or numbers.")
-    find = column_finder(
-        schema.given_names if schema.named else None, len(schema.columns), "interaction_constraints"
-    )
+    find = schema_finder(schema, "interaction_constraints")
     groups = [[column for key in group for column in find(key)] for group in listed]
     groups += [[column] for column in sorted(set(range(len(schema.columns))).difference(*groups))]
     words = np.zeros((len(schema.columns), -(-len(groups) // 64)), np.uint64)

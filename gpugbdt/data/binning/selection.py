@@ -1,11 +1,14 @@
-"""Binned tables with fewer or more features."""
+"""Binned tables with fewer or more features, or with fewer bins."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 
 from ...backends.protocol import Backend
 from ...backends.tables import Bins, DenseBins, Edges
+from ..sources import ALL
 from .edges import as_chunk, join_edges
 
 
@@ -39,3 +42,24 @@ def joined_bins(backend: Backend, first: Bins, second: Bins) -> Bins:
         as_chunk(np.arange(count, len(categorical)), second.edges),
     ]
     return DenseBins(join_edges(chunks, categorical), columns)
+
+
+def merged_bins(backend: Backend, bins: Bins, kept: dict[int, np.ndarray], copy: bool) -> Bins:
+    """Merges neighbouring bins. `kept` has, for some features, a mask of the edges that stay."""
+    xp, edges = backend.xp, bins.edges
+    values = xp.asarray(bins.columns if isinstance(bins, DenseBins) else bins.bin, copy=copy)
+    stays, typical = np.ones(len(edges.upper), bool), edges.typical.copy()
+    zero_bin = getattr(bins, "zero_bin", typical).copy()
+    for feature, own in kept.items():
+        own[-1] = True  # the infinite edge
+        stays[edges.starts[feature] : edges.starts[feature + 1]] = own
+        new_bin = np.r_[0, 1 + np.cumsum(own) - own].astype(np.uint8)
+        cells = (feature, ALL) if isinstance(bins, DenseBins) else bins.feature == feature
+        values[cells] = xp.take(backend.asarray(new_bin), xp.astype(values[cells], xp.int32))
+        typical[feature], zero_bin[feature] = new_bin[typical[feature]], new_bin[zero_bin[feature]]
+    only = np.where(np.roll(stays, 1), edges.only, np.nan)[stays]
+    starts = np.append(0, np.cumsum(stays))[edges.starts]
+    edges = Edges(starts, edges.upper[stays], only, edges.categorical, typical)
+    if isinstance(bins, DenseBins):
+        return DenseBins(edges, values)
+    return replace(bins, edges=edges, bin=values, zero_bin=zero_bin)

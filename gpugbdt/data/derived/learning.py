@@ -109,7 +109,7 @@ class _Learner:
         backend, xp, schema = self.backend, self.backend.xp, self.data.schema
         key = xp.zeros(self._train.n_rows, dtype=xp.int64)
         for number in derived.categories:
-            if len(schema.columns[number].levels) + 2 > derived.radix:  # type: ignore[arg-type]
+            if schema.columns[number].n_levels + 2 > derived.radix:
                 raise ValueError(
                     f"Column {schema.names[number]!r} now has too many categories for the model's derived "
                     f"columns; the limit is {derived.radix - 2:,}. Fit a new model."

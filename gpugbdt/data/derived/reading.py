@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 
 from ...backends.protocol import Backend
 from ...backends.tables import Array, Derivation
+from ...collective.caching import weak_cache
 from ..encoding.features import read_table
 from ..encoding.levels import feature_table
 from ..schema import Schema
@@ -39,15 +39,10 @@ def with_codes(schema: Schema, coded: Collection[int]) -> tuple[Schema, Places]:
     return operands, Places(features.tolist(), codes)
 
 
-_READINGS: weakref.WeakKeyDictionary[Schema, Reading] = weakref.WeakKeyDictionary()
-
-
+@weak_cache
 def reading_of(schema: Schema) -> Reading:
-    if (reading := _READINGS.get(schema)) is None:
-        operands, places = with_codes(schema, {n for derived in schema.derived for n in derived.categories})
-        whole = program(schema, places, range(len(schema.column_of_feature)))[1]
-        reading = _READINGS[schema] = Reading(operands, places, whole)
-    return reading
+    operands, places = with_codes(schema, {n for derived in schema.derived for n in derived.categories})
+    return Reading(operands, places, program(schema, places, range(len(schema.column_of_feature)))[1])
 
 
 @dataclass(eq=False)

@@ -32,8 +32,8 @@ def with_new_levels(earlier: Column, sketch: Vector, what: str) -> np.ndarray:
 
 def earlier_codes(earlier: Column, column: Column) -> np.ndarray:
     """For each row of the column's `feature_table`, that of the earlier column's."""
-    assert earlier.levels is not None and column.levels is not None
-    code, count = level_index(earlier).code, len(earlier.levels)
+    assert column.levels is not None
+    code, count = level_index(earlier).code, earlier.n_levels
     return np.array([*(code.get(level, count + 1) for level in column.levels.tolist()), count, count + 1])
 
 

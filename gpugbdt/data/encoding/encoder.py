@@ -67,13 +67,11 @@ class Encoder:
 
     def _count_levels(self, number: int, codes: Array) -> np.ndarray:
         ones = self.backend.xp.ones(codes.shape, dtype=self.backend.xp.int64)
-        return group_totals(self.backend, ones, codes, len(self.columns[number].levels) + 2)[:-2]  # type: ignore[arg-type]
+        return group_totals(self.backend, ones, codes, self.columns[number].n_levels + 2)[:-2]
 
     def _choose_encoded(self) -> list[int]:
         """The columns that get target statistics."""
-        sizes = {
-            n: len(c.levels) for n, c in enumerate(self.columns) if c.levels is not None and not c.ranked
-        }
+        sizes = {n: c.n_levels for n, c in enumerate(self.columns) if c.levels is not None and not c.ranked}
         few = _MOST_LEVELS if self.outcomes.n_outputs > MAX_OUTPUTS else FEW_LEVELS
         if any(few < size <= _MOST_LEVELS for size in sizes.values()):
             by_rows = self.rows.placement.total // ROWS_PER_LEVEL
@@ -82,9 +80,9 @@ class Encoder:
 
         def is_encoded(number: int) -> bool:
             earlier = self.earlier.get(number)
-            if earlier is None or earlier.levels is None:
+            if earlier is None:
                 return sizes[number] > few
-            most = min(max(few, len(earlier.levels)), _MOST_LEVELS)
+            most = min(max(few, earlier.n_levels), _MOST_LEVELS)
             return earlier.statistics is not None or sizes[number] > most
 
         return list(filter(is_encoded, sizes))
@@ -109,7 +107,7 @@ class Encoder:
         entries = {number: codes * FOLDS + folds for number, codes in self.codes.items()}
         for summaries, alike in itertools.groupby(entries, self._summaries):
             numbers = list(alike)
-            sizes = [len(columns[n].levels) for n in numbers]  # type: ignore[arg-type]
+            sizes = [columns[n].n_levels for n in numbers]
             earlier = [self.earlier.get(n) for n in numbers]
             found = target_statistics(self.outcomes, summaries, [entries[n] for n in numbers], sizes, earlier)
             for number, own in zip(numbers, found, strict=True):

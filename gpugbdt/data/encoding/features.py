@@ -128,8 +128,7 @@ def _word_features(column: Column, vector: Vector, codes: np.ndarray) -> list[Fe
 
 def _value_codes(column: Column, vector: Vector) -> np.ndarray:
     """The column's code for each of the vector's own codes, of which -1 is missing."""
-    assert column.levels is not None
-    return np.concatenate([find_codes(column, vector), [len(column.levels)]], dtype=np.int32)
+    return np.concatenate([find_codes(column, vector), [column.n_levels]], dtype=np.int32)
 
 
 def row_codes(column: Column, vector: Vector) -> Any:

@@ -8,18 +8,13 @@ the joined columns.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from ...backends.tables import MAX_BINS, Array
+from ...backends.tables import Array
 from ...collective.reductions import all_items, merged
-from ..binning.edges import is_sampled, sample_rows
-from ..binning.value_counts import Counts, merge_counts
-from ..containers.arrays import module_of, on_host
 from ..containers.table import Table
 from ..containers.vectors import Vector, describe_values, distinct_values, join_vectors
 from ..scanning import KeptRows
@@ -30,7 +25,7 @@ from .features import usable
 from .levels import MAX_LEVELS, learn_levels
 from .matching import chosen_columns, find_columns
 from .order import follows_order
-from .quantities import choose_anchors, may_merge, witnesses
+from .quantities import learn_integer_edges, may_merge, witnesses
 from .ranks import constrained
 from .text import quantity_column
 from .tokens import looks_like_text
@@ -99,7 +94,7 @@ def infer_columns(
         if place in listed or place not in chosen:
             columns[number] = _as_text(columns[number], place in listed, what)
     large = {place: sketch for place, sketch in sketches.items() if place not in coded and may_merge(sketch)}
-    for place, anchors in _anchors(rows, large, max_bin).items():
+    for place, anchors in learn_integer_edges(rows, large, max_bin).items():
         if anchors is not None:
             number = number_of[place]
             columns[number] = replace(columns[number], anchors=anchors, ticks=large[place].ticks)
@@ -151,20 +146,6 @@ def _column(name: Any, sketch: Vector, coded: bool, has_missing: bool) -> Column
     return Column(name, "category", learn_levels(sketch), spare_code=has_missing, folds_case=True)
 
 
-def _anchors(rows: KeptRows, sketches: dict[int, Vector], max_bin: int) -> dict[int, Any]:
-    """As for other edges, the sample decides, unless it shows so few values that each could have a bin."""
-    if not sketches:
-        return {}
-    total = rows.placement.total
-    counts = _count_integers(rows, sketches, np.r_[sample_rows(total)])
-    if is_sampled(total):
-        few = {place: sketch for place, sketch in sketches.items() if len(counts[place][0]) <= MAX_BINS}
-        counts |= _count_integers(rows, few, None)
-    return {
-        p: choose_anchors(rows.backend, *counts[p], sketch.ticks, max_bin) for p, sketch in sketches.items()
-    }
-
-
 def _sketch_columns(rows: KeptRows, places: list[int], coded: set[int]) -> tuple[dict[int, Vector], set[int]]:
     """`coded` has the places of the categories. Also returns those of them that have missing values."""
 
@@ -198,30 +179,3 @@ def _sketch_columns(rows: KeptRows, places: list[int], coded: set[int]) -> tuple
         rows.backend, own, lambda shards: {p: merge(p, [one[p] for one in shards]) for p in places}
     )
     return whole, set(all_items(rows.backend, has_missing))
-
-
-def _count_integers(
-    rows: KeptRows, sketches: Mapping[int, Vector], sample: np.ndarray | None
-) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """Some columns' distinct values and their counts, among the `sample` or else all, in the sketches' units.
-
-    The least and the greatest value are there even if those rows lack them.
-    """
-
-    def counted(values: np.ndarray, counts: np.ndarray) -> Counts:
-        return np.zeros(len(values), np.int8), values, counts
-
-    found = {place: [counted(s.values[:2], np.zeros(2, np.int64))] for place, s in sketches.items()}
-    for batch in rows if sketches else ():
-        chosen = None if sample is None else batch.among(sample)
-        for place, sketch in sketches.items():
-            vector = batch.table.vector(place).take(batch.kept).take(chosen)
-            if len(values := vector.present()):
-                values, counts = map(on_host, module_of(values).unique(values, return_counts=True))
-                values = values.astype(sketch.values.dtype) * (sketch.ticks // vector.ticks)
-                found[place].append(counted(values, counts))
-    own = {place: merge_counts(counts) for place, counts in found.items()}
-    totals = merged(
-        rows.backend, own, lambda shards: {p: merge_counts([one[p] for one in shards]) for p in own}
-    )
-    return {place: (values, np.maximum(counts, 1)) for place, (_, values, counts) in totals.items()}

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-import weakref
 from typing import Any
 
 import numpy as np
 
 from ...backends.tables import as_float64
+from ...collective.caching import weak_cache
 from ...model.forest import Forest, sends_left
 from ..containers.arrays import comparable, module_of, on_host
 from ..containers.vectors import TIMES, Vector, kind_of, numpy_time, objects
@@ -40,15 +40,10 @@ def _fold(text: str) -> str:
     return text.strip().casefold()
 
 
-_INDEXES: weakref.WeakKeyDictionary[Column, LevelIndex] = weakref.WeakKeyDictionary()
-
-
+@weak_cache
 def level_index(column: Column) -> LevelIndex:
-    index = _INDEXES.get(column)
-    if index is None:
-        assert column.levels is not None
-        index = _INDEXES[column] = LevelIndex(column.levels)
-    return index
+    assert column.levels is not None
+    return LevelIndex(column.levels)
 
 
 def level_code(column: Column, level: Any) -> int:
@@ -148,9 +143,8 @@ def feature_table(column: Column) -> np.ndarray:
     """A category column's features for each level, then for a missing value, then for an unseen one."""
     if column.statistics is not None:
         return column.statistics
-    assert column.levels is not None
-    unseen = len(column.levels) if column.spare_code else np.nan
-    return np.concatenate([np.arange(len(column.levels)), [np.nan, unseen]])[:, None]
+    unseen = column.n_levels if column.spare_code else np.nan
+    return np.concatenate([np.arange(column.n_levels), [np.nan, unseen]])[:, None]
 
 
 def levels_sent_left(forest: Forest, schema: Schema, node: int) -> np.ndarray:

@@ -99,3 +99,8 @@ def column_finder(names: Sequence[Any] | None, n_columns: int, parameter: str) -
         )
 
     return find
+
+
+def schema_finder(schema: Schema, parameter: str) -> Callable[[Any], list[int]]:
+    """`column_finder` among a model's input columns."""
+    return column_finder(schema.given_names if schema.named else None, len(schema.columns), parameter)

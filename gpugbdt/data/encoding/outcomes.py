@@ -137,8 +137,7 @@ class Outcomes:
         if sample is None:
             return values
         if summary in ("mean", "spread"):
-            centre, distances = _deviations(sample)
-            reach = FENCE * float(_quantile(distances, 0.9)) if len(distances) else np.inf
+            centre, reach = _centre_and_reach(sample)
             result = xp.clip(values, centre - reach, centre + reach)
             result = abs(result - centre) if summary == "spread" else result
         elif summary == "rank":
@@ -182,10 +181,11 @@ def _quantile(ordered: np.ndarray, level: Any) -> Any:
     return ordered[np.minimum(np.int64(level * len(ordered)), len(ordered) - 1)]
 
 
-def _deviations(sample: np.ndarray) -> tuple[float, np.ndarray]:
-    """The median, and the ascending distances from it of the values that differ from it."""
+def _centre_and_reach(sample: np.ndarray) -> tuple[float, float]:
+    """The median, and the distance from it beyond which a value is an outlier."""
     centre = float(_quantile(sample, 0.5))
-    return centre, np.sort(np.abs(sample[sample != centre] - centre))
+    distances = np.sort(np.abs(sample[sample != centre] - centre))
+    return centre, FENCE * float(_quantile(distances, 0.9)) if len(distances) else np.inf
 
 
 def fences(sample: np.ndarray) -> tuple[float, float]:
@@ -194,6 +194,5 @@ def fences(sample: np.ndarray) -> tuple[float, float]:
     if not len(sample) or sample[0] == sample[-1]:
         return -np.inf, np.inf
     with np.errstate(over="ignore"):
-        centre, distances = _deviations(sample)
-    reach = FENCE * float(_quantile(distances, 0.9))
+        centre, reach = _centre_and_reach(sample)
     return centre - reach, centre + reach

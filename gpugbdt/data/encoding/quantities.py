@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ...backends.protocol import Backend
-from ...backends.tables import Runs
-from ..binning.edges import last_runs
+from ...backends.tables import MAX_BINS, Runs
+from ...collective.reductions import merged
+from ..binning.edges import is_sampled, last_runs, sample_rows
+from ..binning.value_counts import Counts, merge_counts
 from ..containers.arrays import beyond_float, module_of, on_host
 from ..containers.vectors import Vector
+from ..scanning import KeptRows
 from ..schema import Column
 from ..sources import Feature, Index
 
@@ -40,7 +44,7 @@ def may_merge(vector: Vector) -> bool:
     )
 
 
-def choose_anchors(
+def _integer_edges(
     backend: Backend, distinct: np.ndarray, counts: np.ndarray, ticks: int, max_bin: int
 ) -> np.ndarray | None:
     """A column's bin edges as integers, if float64 would merge any of its `distinct` values."""
@@ -86,3 +90,44 @@ def _anchors_as(dtype: np.dtype, column: Column, ticks: int) -> tuple[int, np.nd
     limits = np.iinfo(np.uint64 if dtype.kind == "u" else np.int64)
     held = [min(a, limits.max) for a in itertools.dropwhile(lambda a: a < limits.min, anchors)]
     return len(anchors) - len(held), np.array(held, limits.dtype)
+
+
+def learn_integer_edges(rows: KeptRows, sketches: dict[int, Vector], max_bin: int) -> dict[int, Any]:
+    """Each column's `Column.anchors`, from the sample, or from all rows if it has few distinct values."""
+    if not sketches:
+        return {}
+    total = rows.placement.total
+    counts = _count_integers(rows, sketches, np.r_[sample_rows(total)])
+    if is_sampled(total):
+        few = {place: sketch for place, sketch in sketches.items() if len(counts[place][0]) <= MAX_BINS}
+        counts |= _count_integers(rows, few, None)
+    return {
+        p: _integer_edges(rows.backend, *counts[p], sketch.ticks, max_bin) for p, sketch in sketches.items()
+    }
+
+
+def _count_integers(
+    rows: KeptRows, sketches: Mapping[int, Vector], sample: np.ndarray | None
+) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """Some columns' distinct values and their counts, among the `sample` or else all, in the sketches' units.
+
+    The least and the greatest value are there even if those rows lack them.
+    """
+
+    def counted(values: np.ndarray, counts: np.ndarray) -> Counts:
+        return np.zeros(len(values), np.int8), values, counts
+
+    found = {place: [counted(s.values[:2], np.zeros(2, np.int64))] for place, s in sketches.items()}
+    for batch in rows if sketches else ():
+        chosen = None if sample is None else batch.among(sample)
+        for place, sketch in sketches.items():
+            vector = batch.table.vector(place).take(batch.kept).take(chosen)
+            if len(values := vector.present()):
+                values, counts = map(on_host, module_of(values).unique(values, return_counts=True))
+                values = values.astype(sketch.values.dtype) * (sketch.ticks // vector.ticks)
+                found[place].append(counted(values, counts))
+    own = {place: merge_counts(counts) for place, counts in found.items()}
+    totals = merged(
+        rows.backend, own, lambda shards: {p: merge_counts([one[p] for one in shards]) for p in own}
+    )
+    return {place: (values, np.maximum(counts, 1)) for place, (_, values, counts) in totals.items()}

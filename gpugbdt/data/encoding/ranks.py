@@ -16,7 +16,7 @@ from ..scanning import KeptRows
 from ..schema import Column, Schema
 from .features import row_codes
 from .levels import learn_levels
-from .matching import column_finder
+from .matching import schema_finder
 
 
 def is_collection(value: Any) -> bool:
@@ -29,7 +29,7 @@ def column_directions(schema: Schema, given: Any, parameter: str) -> np.ndarray:
     if given is None:
         pairs = []
     elif hasattr(given, "items"):
-        find = column_finder(schema.given_names if schema.named else None, len(by_column), parameter)
+        find = schema_finder(schema, parameter)
         pairs = [(column, direction) for key, direction in given.items() for column in find(key)]
     elif not is_collection(given) or len(pairs := list(enumerate(given))) != len(by_column):
         raise ValueError(
@@ -82,8 +82,7 @@ def _ranked(column: Column, orders: Sequence[Vector], what: str) -> Column:
     """Its levels include those that no row has, so that they too follow the constraint."""
     column = replace(column, levels=learn_levels(distinct_values(join_vectors(orders))), spare_code=False)
     codes = sorted((row_codes(column, order) for order in orders), key=len)
-    assert column.levels is not None
-    rank = np.full(len(column.levels) + 2, np.nan)  # missing and unseen values have none
+    rank = np.full(column.n_levels + 2, np.nan)  # missing and unseen values have none
     rank[codes[-1]] = np.arange(len(codes[-1]))
     if np.isnan(rank[:-2]).any() or not all((np.diff(rank[own]) > 0).all() for own in codes):
         raise ValueError(f"X's {what} does not have the same ordered categories in all of its parts.")

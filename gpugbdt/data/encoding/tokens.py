@@ -9,13 +9,13 @@ from __future__ import annotations
 import itertools
 import re
 import unicodedata
-import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ...collective.caching import weak_cache
 from ..schema import Column
 
 # Letters and marks of the scripts that put spaces between words, from Latin to Sinhala and on to Hangul.
@@ -139,14 +139,12 @@ class _Index:
         return np.fromiter(map(self.code.get, tokens, itertools.repeat(self.unknown)), np.int64, len(tokens))
 
 
-_INDEXES: weakref.WeakKeyDictionary[Column, _Index] = weakref.WeakKeyDictionary()
+_index_of = weak_cache(lambda vocabulary: _Index(vocabulary.levels.tolist()))
 
 
 def find_tokens(vocabulary: Column, words: Words) -> Tokens:
     """`vocabulary` has the tokens as its levels."""
-    assert vocabulary.levels is not None
-    if (index := _INDEXES.get(vocabulary)) is None:
-        index = _INDEXES[vocabulary] = _Index(vocabulary.levels.tolist())
+    index = _index_of(vocabulary)
     word, prefix = index.find(words.distinct)[words.word], index.find(words.prefixes())[words.word]
     keys = _pair_keys(np.roll(word, 1), word)
     at = np.searchsorted(index.pair_keys, keys)

@@ -31,7 +31,7 @@ class CodedTable:
         self.features = np.flatnonzero(~np.isin(schema.column_of_feature, list(codes)))
         numbers = np.r_[schema.column_of_feature[self.features], np.array(list(codes), np.int64)]
         self.kinds = np.array([column.kind for column in schema.columns])[numbers]
-        n_codes = [len(schema.columns[number].levels) + 2 for number in codes]  # type: ignore[arg-type]
+        n_codes = [schema.columns[number].n_levels + 2 for number in codes]
         self.offsets = np.cumsum(np.r_[0, edges.n_bins[self.features], np.array(n_codes, np.int64)])
         with np.errstate(invalid="ignore"):
             inexact = np.logical_or.reduceat(edges.only % 1 != 0, edges.starts[:-1])  # or not one to a bin

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...backends.protocol import Backend
-from ...backends.tables import Array, Bins, DenseBins, Edges, as_float64
+from ...backends.tables import Array, Bins, as_float64
 from ...collective.communicator import Placement
 from ...collective.reductions import merged
 from ...collective.rows import gather_values, places_of
 from ..binning.edges import gather_sample
+from ..binning.selection import merged_bins
 from ..encoding.calendar import calendar_field, on_clock
-from ..encoding.matching import column_finder
+from ..encoding.matching import schema_finder
 from ..schema import DAY, Schema
 from ..sources import ALL, Source, dense
 
@@ -79,9 +79,7 @@ def find_timeline(
 
 
 def _named_column(schema: Schema, name: Any) -> int:
-    number, *_ = column_finder(
-        schema.given_names if schema.named else None, len(schema.columns), "time_column"
-    )(name)
+    number, *_ = schema_finder(schema, "time_column")(name)
     if (column := schema.columns[number]).kind == "category" or column.blank:
         held = "no values" if column.blank else "categories"
         raise ValueError(f"time_column must hold datetimes or numbers, but column {name!r} holds {held}.")
@@ -98,18 +96,14 @@ def _steps_in_order(times: np.ndarray) -> int:
     return excess if 2 * excess >= count and excess * excess > 4 * count else 0
 
 
-def with_latest_together(backend: Backend, bins: Bins, schema: Schema, timeline: Timeline | None) -> Bins:
-    """`with_coarser_time` for new bins, which it overwrites."""
-    return bins if timeline is None else with_coarser_time(backend, bins, schema, timeline, copy=False)
-
-
 def with_coarser_time(
     backend: Backend, bins: Bins, schema: Schema, timeline: Timeline, yearly: bool = False, copy: bool = True
 ) -> Bins:
     """Gives the latest rows one bin of time. All the future lands there, so a few rows must not decide it.
 
     If `yearly`, the only other edges are whole years before the end, and a time that is no date has none.
-    In a first year, the day of year tells the time, and takes its place.
+    In a first year, the day of year tells the time, and replaces it.
+    Without `copy`, `bins` are overwritten.
     """
     column, features = schema.columns[timeline.column], schema.features_of(timeline.column)
     first, latest, last = timeline.sample[0], timeline.at(1 - _LATEST), timeline.sample[-1]
@@ -125,25 +119,4 @@ def with_coarser_time(
         start, stop = calendar_field("day of year", on_clock(column.clock, ends))
         feature = features[column.calendar.index("day of year")]
         kept[feature] = (np.nan_to_num(upper[feature]) - start) % 366 >= (stop - start) % 366
-    return _with_edges(backend, bins, kept, copy)
-
-
-def _with_edges(backend: Backend, bins: Bins, kept: dict[int, np.ndarray], copy: bool) -> Bins:
-    """Merges neighbouring bins. `kept` has, for some features, a mask of the edges that stay."""
-    xp, edges = backend.xp, bins.edges
-    values = xp.asarray(bins.columns if isinstance(bins, DenseBins) else bins.bin, copy=copy)
-    stays, typical = np.ones(len(edges.upper), bool), edges.typical.copy()
-    zero_bin = getattr(bins, "zero_bin", typical).copy()
-    for feature, own in kept.items():
-        own[-1] = True  # the infinite edge
-        stays[edges.starts[feature] : edges.starts[feature + 1]] = own
-        new_bin = np.r_[0, 1 + np.cumsum(own) - own].astype(np.uint8)
-        cells = (feature, ALL) if isinstance(bins, DenseBins) else bins.feature == feature
-        values[cells] = xp.take(backend.asarray(new_bin), xp.astype(values[cells], xp.int32))
-        typical[feature], zero_bin[feature] = new_bin[typical[feature]], new_bin[zero_bin[feature]]
-    only = np.where(np.roll(stays, 1), edges.only, np.nan)[stays]
-    starts = np.append(0, np.cumsum(stays))[edges.starts]
-    edges = Edges(starts, edges.upper[stays], only, edges.categorical, typical)
-    if isinstance(bins, DenseBins):
-        return DenseBins(edges, values)
-    return replace(bins, edges=edges, bin=values, zero_bin=zero_bin)
+    return merged_bins(backend, bins, kept, copy)
