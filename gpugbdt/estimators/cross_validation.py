@@ -36,8 +36,8 @@ from ..training.config import Split
 from ..tuning.cross_validation import Curves, boost_together, replayed_curves
 from ..tuning.folds import assigned_splits, check_time_order
 from ..tuning.training_set import TrainingSet
+from .arguments import joined_callbacks
 from .base import ForestEstimator
-from .boosted import joined_callbacks
 from .fitting import prepared
 from .parameters import is_auto, seed_of
 from .splitters import check_cv, listed_splits

@@ -10,8 +10,9 @@ from ..distributed import by_partition
 from ..docstrings import documented, documented_class
 from ..losses.classification import LambdaRank
 from ..training.ranking import NDCG, RankingObjective
+from .arguments import given_sets
 from .base import raw_scores
-from .boosted import BoostedTrees, given_sets
+from .boosted import BoostedTrees
 from .parameters import Range
 
 
