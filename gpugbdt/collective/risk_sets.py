@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # With more events, neighbouring times count as tied. The sums then stay in a cache, and cheap to exchange.
 MOST_TIMES = 1 << 14
-_LEAST_SUM = 2.0**24  # in integer units. A smaller one is taken again at a finer scale
+_MIN_SUM = 2.0**24  # in integer units. A smaller one is taken again at a finer scale
 _UNDERFLOW = "Some rows' hazards are too small for float64. Check the scale of offset, and the learning_rate."
 
 
@@ -77,7 +77,7 @@ class RiskSets(NamedTuple):
             scale = fixed_point_scale(self.n_rows, math.frexp(largest)[1])
             by_set = fixed_point_sums(backend, risk, scale, slot, count).reshape(self.n_models, -1)
             sums = np.cumsum(by_set[:, ::-1], axis=1)[:, ::-1].ravel()
-            if not (precise := pending & (sums >= _LEAST_SUM)).any():
+            if not (precise := pending & (sums >= _MIN_SUM)).any():
                 raise ValueError(_UNDERFLOW)
             at_risk, pending = np.where(precise, sums / scale, at_risk), pending & ~precise
             if not events[pending].any():

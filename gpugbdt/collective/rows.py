@@ -19,14 +19,14 @@ def within(rows: np.ndarray, first: int, n_rows: int) -> np.ndarray:
     return rows[slice(*np.searchsorted(rows, [first, first + n_rows]))] - first
 
 
-def places_of(placement: Placement, numbers: np.ndarray) -> np.ndarray:
+def local_indices(placement: Placement, numbers: np.ndarray) -> np.ndarray:
     """The local indices for ascending global `numbers`. Rows on other shards are left out."""
     lengths = placement.lengths
     stretches = zip(placement.firsts, lengths, np.cumsum(lengths) - lengths, strict=True)
     return np.concatenate([numbers[:0], *(within(numbers, first, n) + at for first, n, at in stretches)])
 
 
-def numbers_of(placement: Placement, places: np.ndarray) -> np.ndarray:
+def _global_indices(placement: Placement, places: np.ndarray) -> np.ndarray:
     """The global indices of the rows at the local indices `places`."""
     ends = np.cumsum(placement.lengths)
     stretch = np.searchsorted(ends, places, side="right")
@@ -40,7 +40,7 @@ def gather_rows(
 
     `read` takes local indices on the device, and returns a host array with the rows along its last axis.
     """
-    own = numbers_of(placement, places), read(backend.asarray(places))
+    own = _global_indices(placement, places), read(backend.asarray(places))
     numbers, values = (np.concatenate(p, axis=-1) for p in zip(*backend.comm.gather(own), strict=True))
     return values if (numbers[1:] > numbers[:-1]).all() else values[..., np.argsort(numbers)]
 
@@ -61,5 +61,5 @@ def row_numbers(backend: Backend, placement: Placement) -> Array:
     return backend.asarray(placement.numbers().astype(np.int64))
 
 
-def marked_places(backend: Backend, mask: Array) -> np.ndarray:
+def marked_indices(backend: Backend, mask: Array) -> np.ndarray:
     return backend.to_host(backend.xp.nonzero(mask)[0])

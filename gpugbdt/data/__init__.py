@@ -42,4 +42,4 @@ from .related.timeline import Timeline
 from .sources import ArraySource, ColumnSource, Source, blocks, dense, row_blocks
 from .targets.labels import read_queries
 from .targets.numbers import read_columns, read_numbers
-from .targets.times import Times, read_moments, read_times
+from .targets.times import Times, read_curve_times, read_times

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class SharedBins:
-    """Bins the numbers and times of a dense table once. No target has a say in their edges.
+    """Bins the numbers and times of a dense table once. Their edges do not depend on the target.
 
     Categories and calendars are binned for each fold, since its training rows decide their features.
     """

@@ -12,12 +12,12 @@ from ..backends.protocol import Backend
 from ..backends.tables import Array, Bins, as_float64
 from ..collective.communicator import Placement
 from ..collective.reductions import total
-from ..collective.rows import gather_rows, places_of
+from ..collective.rows import gather_rows, local_indices
 from .binning.table import bin_table
 from .containers.batches import Batches
 from .encoding.encoder import Encoder, row_features
 from .encoding.inference import infer_columns
-from .encoding.outcomes import Outcomes, StatisticKind
+from .encoding.outcomes import EncodingTarget, StatisticKind
 from .encoding.ranks import constrained, with_ranks
 from .folds import SharedBins
 from .related.coded import CodedTable
@@ -51,7 +51,7 @@ class Rows(NamedTuple):
     def gather(self, backend: Backend, source: Source, numbers: np.ndarray, features: Index) -> np.ndarray:
         """Float64 (features, rows) on the host, from a source of these rows, by their global `numbers`."""
         assert self.placement is not None
-        places = places_of(self.placement, numbers)
+        places = local_indices(self.placement, numbers)
         own = backend.to_host(as_float64(dense(source).read(backend, places, features))).T
         return gather_rows(backend, self.placement, places, lambda _: own)
 
@@ -62,7 +62,7 @@ class Prepared(NamedTuple):
     bins: Bins  # the rows of all sets, one after another
     sets: list[Rows]  # the training set first
     options: DataOptions
-    class_factors: np.ndarray | None = None  # what `class_weight` made of each class's weights
+    class_factors: np.ndarray | None = None  # each class's factor from `class_weight`
     statistic_kind: StatisticKind | None = None  # None if no column has target statistics
     timeline: Timeline | None = None  # if the training rows follow a column of time
 
@@ -123,7 +123,9 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
         train.rows, target, n_classes, *listed, options.max_bin, earlier, model, whole, monotone
     )
     columns = with_ranks(train.rows, columns, monotone, earlier)
-    outcomes = Outcomes(backend, placement, target, weight, offset, n_classes, options.statistic_kind, times)
+    outcomes = EncodingTarget(
+        backend, placement, target, weight, offset, n_classes, options.statistic_kind, times
+    )
     encoder = Encoder(train.rows, outcomes, columns, earlier, model)
 
     # Turn the columns into features, and those into bins.

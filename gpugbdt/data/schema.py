@@ -22,8 +22,8 @@ TEXT_FORMS = {
 MISSING_TEXT = ("", "None", "nan", "<NA>")
 DAY = 86400  # seconds
 # The calendar's fields, each with the seconds of its cycle, and of the shortest training span that shows it.
-# One month would only tell the trees the date. Years are scarce, so one that is nearly whole counts: a
-# forecast soon comes round to the days at its start.
+# A single month would only encode the date. Tables seldom span years, so one that is nearly whole counts:
+# a forecast soon reaches the days at its start.
 CALENDAR = {
     "time of day": (DAY, DAY),
     "weekday": (7 * DAY, 7 * DAY),
@@ -37,9 +37,9 @@ class Column:
     """One input column, of one of four kinds.
 
     A "number" is one feature, as it is. A "datetime" is one feature, its seconds since 1970 in UTC, and a
-    "duration" its seconds. Where float64 could not hold such a column's training values apart, it has
-    `anchors`, and its feature is instead the number of anchors below the value. In front of a column's own
-    features come its `added` ones, such as a datetime's `calendar`.
+    "duration" its seconds. Where float64 would merge such a column's training values, it has integer bin
+    edges, `anchors`, and its feature is instead the number of those below the value. In front of a column's
+    own features come its `added` ones, such as a datetime's `calendar`.
 
     A "category" has `levels`, and a value's code is its place among them. Without `statistics` it is one
     categorical feature that holds the code, or NaN for a missing value. An unseen value is NaN too, or has
@@ -62,9 +62,9 @@ class Column:
     blank: bool = False  # every training value was missing, so values of any kind are accepted
     spare_code: bool = False
     n_sets: int = 0
-    summaries: tuple[str | float, ...] = ("mean",)  # of each output, in `statistics`: see `Outcomes`
-    folds_case: bool = False  # whether text that is no level may match one but for case and outer spaces
-    ranked: bool = False  # whether its one statistic is the level's place in an order that the user declared
+    summaries: tuple[str | float, ...] = ("mean",)  # of each output, in `statistics`: see `EncodingTarget`
+    folds_case: bool = False  # whether unseen text may match a level, ignoring case and outer spaces
+    ranked: bool = False  # whether its one statistic is the level's rank in an order that the user declared
     text_form: str = ""  # one of `TEXT_FORMS`, if a quantity came as text in training
     calendar: tuple[str, ...] = ()  # keys of `CALENDAR`
     clock: np.ndarray | None = None  # the offsets from UTC that the calendar is read on: see `calendar.py`
@@ -208,7 +208,7 @@ class Derived:
 
 # An operand is an input column (i), a derived number (n) or a derived combination of categories (c).
 _OPERANDS = dict.fromkeys("+*/", "[in][in]") | {"centred": "ii", "&": "iii?"}
-_MOST_TERMS = 16  # input columns in one derived column's name, which each level of nesting can double
+_MAX_TERMS = 16  # input columns in one derived column's name, which each level of nesting can double
 
 
 def derived_fault(n_inputs: int, derived: Sequence[Derived]) -> str:
@@ -224,8 +224,8 @@ def derived_fault(n_inputs: int, derived: Sequence[Derived]) -> str:
             return f"a derived column has the operands {one.operands!r}"
         kinds.append("c" if one.operation == "&" else "n")
         terms.append(sum(terms[n] for n in one.operands))
-        if terms[-1] > _MOST_TERMS:
-            return f"a derived column is nested to over {_MOST_TERMS} terms"
+        if terms[-1] > _MAX_TERMS:
+            return f"a derived column is nested to over {_MAX_TERMS} terms"
     return ""
 
 

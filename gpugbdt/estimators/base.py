@@ -150,7 +150,7 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
         backend, source = opened
         with backend.session():
             parts = [
-                _beside(X, backend, compute(backend, source.read(backend, rows, slice(None)), rows))
+                _on_device_of(X, backend, compute(backend, source.read(backend, rows, slice(None)), rows))
                 for rows in row_blocks(backend, source, results)
             ]
             return parts[0] if len(parts) == 1 else _joined(parts)
@@ -179,7 +179,7 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
         return cache[describe, id(classes)][0]
 
     def _predict(self, X: Any, describe: Describe, offset: Any = None) -> Any:
-        """Once an array has taken a shortcut, others of its kind go there unopened."""
+        """Reuses the cached predictor for an array's dtype and device, if there is one."""
         state, key = vars(self), None
         if offset is None and "forest_" in state and (kind := array_kind(X)):
             key = describe, kind, self.device, self.schema_, id(state.get("classes_"))
@@ -239,7 +239,7 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
         offset, output = self._read_offset(backend, source, offset), self._output(describe)
         with backend.session():
             blocks = list(row_blocks(backend, source, self.forest_.n_outputs))
-            scores = [_beside(X, backend, self._start_scores(backend, rows, offset)) for rows in blocks]
+            scores = [_on_device_of(X, backend, self._start_scores(backend, rows, offset)) for rows in blocks]
         for number in range(self.forest_.n_rounds):
             stage = self.forest_.rounds(number, number + 1)
             with backend.session():
@@ -247,8 +247,8 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
                 for place, rows in enumerate(blocks):
                     score = backend.asarray(scores[place])
                     backend.add_scores(stage, source.read(backend, rows, slice(None)), score)
-                    scores[place] = _beside(X, backend, score)
-                    parts.append(_beside(X, backend, finish(backend, output, score)))
+                    scores[place] = _on_device_of(X, backend, score)
+                    parts.append(_on_device_of(X, backend, finish(backend, output, score)))
                 result = _joined(parts)
             yield result
 
@@ -267,7 +267,7 @@ def _joined(parts: list[Any]) -> Any:
         return np.concatenate(parts)  # CuPy's, for its arrays
 
 
-def _beside(X: Any, backend: Backend, result: Array) -> Any:
+def _on_device_of(X: Any, backend: Backend, result: Array) -> Any:
     gpu = gpu_of(X)
     if gpu is None:
         return backend.to_host(result)

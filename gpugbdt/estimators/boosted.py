@@ -97,7 +97,7 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
         config, splits = self._config(warm), None
         if config.patience and config.rounds and len(given) == 1:
             raise ValueError("early_stopping_rounds needs an eval_set, or n_estimators='auto'.")
-        # A frozen fit with an eval_set has no use for the cv that it took over.
+        # A frozen fit with an eval_set ignores the cv that it inherited.
         if self.cv is not None and self._uses_cv and not (config.recipe and len(given) > 1):
             given[0], splits = split_rows(self.cv, given)
         if client := client_for(given[0]):

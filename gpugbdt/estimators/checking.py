@@ -1,4 +1,4 @@
-"""Checks the fitted attributes that a model file holds. A right checksum does not make them sound."""
+"""Checks the fitted attributes that a model file holds. A matching checksum does not make them valid."""
 
 from __future__ import annotations
 
@@ -117,7 +117,7 @@ def _votes(votes: np.ndarray | None, model: Any) -> bool:
     return votes is None or any(_finite(votes, len(model.forest_.left), width) for width in widths)
 
 
-# Given an entry and the model, each says whether the entry is sound. Raising an error says that it is not.
+# Given an entry and the model, each says whether the entry is valid. Raising an error says that it is not.
 _ENTRIES: dict[str, Callable[[Any, Any], Any]] = {
     "schema_": lambda schema, _: all(
         map(_column, {*schema.columns, *(derived.table for derived in schema.derived if derived.table)})

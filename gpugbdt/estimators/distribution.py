@@ -132,11 +132,11 @@ class GBDTDistributionRegressor(RegressorMixin, BoostedTrees):
     @documented("float", "The mean log likelihood, which is higher for better distributions.")
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Measure the fit to `y`."""
-        distribution, y, weight = self._beside_targets(X, y, sample_weight, offset)
+        distribution, y, weight = self._with_targets(X, y, sample_weight, offset)
         values = distribution.logpmf(y) if hasattr(distribution.dist, "pmf") else distribution.logpdf(y)
         return float(np.average(np.where(weight > 0, values, 0.0), weights=weight))
 
-    def _beside_targets(self, X: Any, y: Any, weight: Any, offset: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+    def _with_targets(self, X: Any, y: Any, weight: Any, offset: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         """The rows' distributions, targets and weights, on the host."""
         distribution, host = self.predict_distribution(X, offset=offset), choose_backend("portable")
         n_rows = len(distribution.args[0])

@@ -48,7 +48,7 @@ class ExplainExportMixin:
 
     @property
     def _n_voters(self) -> int:
-        """What those scores are to be divided by."""
+        """The divisor that turns those scores from votes into shares."""
         return 1
 
     def _background(self) -> np.ndarray | None:

@@ -78,7 +78,7 @@ def prepared(
 
 
 def _count_values(X: Any) -> float:
-    """Without reading them. Batches and partitions count as endless, so all workers choose alike."""
+    """Without reading them. Batches and partitions count as infinite, so all workers choose alike."""
     if is_sparse(X):
         return X.nnz
     if isinstance(X, Mapping | list | tuple):

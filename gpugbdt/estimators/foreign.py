@@ -1,4 +1,4 @@
-"""Answers other libraries' keywords with our own."""
+"""Errors that name our parameter for another library's keyword."""
 
 from __future__ import annotations
 
@@ -114,7 +114,7 @@ def _keywords_of(function: Callable[..., Any]) -> Collection[str] | None:
 
 
 def _check_keywords(kind: Any, given: Iterable[str], method: str, error: type[Exception]) -> None:
-    """Keywords that are nobody's are left to Python's own error, or scikit-learn's."""
+    """Keywords that no library has are left to Python's own error, or scikit-learn's."""
     known = _keywords_of(getattr(kind, method))
     unknown = [] if known is None else [name for name in given if name not in known]
     if hints := [f"{name}: {hint}." for name in unknown if (hint := _hint(kind, name, method))]:

@@ -163,7 +163,9 @@ class RandomForestClassifier(ClassifierMixin, BaggedTrees):
     class_weight: Any = None
 
     def _set_fitted(self, **attributes: Any) -> None:
-        if len(attributes["classes_"]) == 1:  # the trees hold the share of a second class, which is none
+        if (
+            len(attributes["classes_"]) == 1
+        ):  # the trees hold the share of a second class, which does not exist
             forest = attributes["forest_"]
             attributes["forest_"] = replace(forest, base=np.ones(1), value=np.zeros_like(forest.value))
             attributes.pop("votes_", None)

@@ -11,7 +11,7 @@ from ..data import column_names
 from ..docstrings import documented_class
 from ..plot.canvas import shown
 
-_MOST_ROWS = 60  # of a table, when it is printed
+_MAX_ROWS = 60  # of a table, when it is printed
 _LONGEST_CELL = 80
 Table = list[dict[str, Any]]
 
@@ -38,9 +38,9 @@ class Summary:
         }
         for heading, table in tables.items():
             names = list(dict.fromkeys(name for row in table for name in row))
-            rows = [[_cell(row.get(name)) for name in names] for row in table[:_MOST_ROWS]]
+            rows = [[_cell(row.get(name)) for name in names] for row in table[:_MAX_ROWS]]
             if rows:
-                count = f" (the first {_MOST_ROWS} of {len(table):,})" if len(table) > _MOST_ROWS else ""
+                count = f" (the first {_MAX_ROWS} of {len(table):,})" if len(table) > _MAX_ROWS else ""
                 yield heading + count, [list(map(_cell, names)), *rows]
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..backends.devices import choose_backend
 from ..backends.protocol import Backend
 from ..backends.tables import Array
-from ..data import Prepared, computed, off_gpu, read_moments, read_times
+from ..data import Prepared, computed, off_gpu, read_curve_times, read_times
 from ..distributed import by_partition
 from ..docstrings import documented, documented_class
 from ..losses.errors import ERRORS
@@ -107,7 +107,7 @@ class GBDTSurvival(BoostedTrees):
     def predict_survival(self, X: Any, times: Any, *, offset: Any = None) -> Any:
         """Predict each row's survival curve."""
         curves = self._curves
-        levels = curves.levels_at(read_moments(times, self.time_unit_ is not None))
+        levels = curves.levels_at(read_curve_times(times, self.time_unit_ is not None))
         return self._of_risks(X, offset, partial(curves.survival, levels=levels), len(levels))
 
     @documented("array of shape (rows,)", "Under Cox's loss, infinite where the curve stays above a half.")
@@ -144,6 +144,6 @@ class GBDTSurvival(BoostedTrees):
         from ..interop.onnx_survival import add_curves
 
         curves, export = self._curves, self._onnx_export(dtype, missing, offset)
-        times = None if times is None else read_moments(times, self.time_unit_ is not None)
+        times = None if times is None else read_curve_times(times, self.time_unit_ is not None)
         add_curves(export.graph, export.add_prediction(self.forest_), curves, times)
         return export.graph.model()

@@ -24,7 +24,7 @@ _LEVELS = (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS
 def learn_background(backend: Backend, data: Prepared, schema: Schema) -> np.ndarray:
     """Each column's quantiles, ordered so that the columns keep their rank correlations.
 
-    A row's place in a column comes from the summed ranks of a sixteenth of the sample, so it copies no
+    A row's rank in a column comes from the summed ranks of a sixteenth of the sample, so it copies no
     training row. The second half of the rows mirrors the first. Every shard must call this.
     """
     train, operands = data.sets[0], reading_of(schema).operands

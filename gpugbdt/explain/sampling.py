@@ -23,10 +23,10 @@ from ..model.forest import Forest
 from .background import BACKGROUND_ROWS
 from .plan import ShapPlan
 
-# Neighbouring rounds learn much the same, so a large forest's rounds are dealt into parts that share the
+# Neighbouring rounds learn much the same, so a large forest's rounds are split into parts that share the
 # draws. Its errors then average out over the parts, at a fraction of the cost. The number of parts is a
 # power of two, which keeps a background row with its mirror image and with both of its coalitions.
-_MOST_PARTS, _ROUNDS_PER_PART = 8, 16
+_MAX_PARTS, _ROUNDS_PER_PART = 8, 16
 
 
 class Effects(NamedTuple):
@@ -61,7 +61,7 @@ class Sampler:
         known = mix.function(np.arange(self.n_players)[:, None], rows) < chance * 2.0**32
         known, background = np.c_[known, ~known], np.r_[background, background]
 
-        n_parts = _MOST_PARTS
+        n_parts = _MAX_PARTS
         while n_parts > 1 and forest.n_rounds < n_parts * _ROUNDS_PER_PART:
             n_parts //= 2
         feature = np.where(forest.feature < 0, -1, np.searchsorted(plan.features, forest.feature))

@@ -74,7 +74,7 @@ def _blocks(
     if not trees.n_players:
         return
     cells = max(trees.n_outputs * trees.n_players ** (1 + pairs), len(plan.features))
-    # A block is bounded in memory, and in work so that Ctrl-C gets its turn.
+    # A block is bounded in memory, and in work so that Ctrl-C is noticed soon.
     brief = max(256 * backend.block_cells // trees.value.size, _ENOUGH_ROWS)
     step = max(min(backend.block_cells // cells, brief), 1)
     unit = backend.asarray(plan.unit)

@@ -44,7 +44,7 @@ def calibration(
 
 def _shares_below(model: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> list[float]:
     """For each level. A count spans a range of levels, and is spread evenly over them."""
-    distribution, y, weight = model._beside_targets(X, y, sample_weight, offset)
+    distribution, y, weight = model._with_targets(X, y, sample_weight, offset)
     high = distribution.cdf(y)
     width = distribution.pmf(y) if hasattr(distribution.dist, "pmf") else np.zeros_like(high)
     with np.errstate(all="ignore"):

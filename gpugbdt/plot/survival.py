@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..backends.devices import choose_backend
-from ..data import computed, off_gpu, read_columns, read_moments, read_times
+from ..data import computed, off_gpu, read_columns, read_curve_times, read_times
 from ..data.targets.labels import as_given, factorise_all
 from ..data.targets.numbers import only_column
 from .canvas import NEUTRAL, axes, draws, legend, shown
@@ -32,7 +32,7 @@ def survival_curves(
     if times is None:
         times = np.union1d(np.linspace(0, curves.times[-2], _POINTS), curves.times[1:-1])
     else:
-        times = np.sort(read_moments(times, model.time_unit_ is not None))
+        times = np.sort(read_curve_times(times, model.time_unit_ is not None))
     names, group = _groups(risk, off_gpu(by))
     seen = None if y is None else read_times(host, y, None, len(risk))[0]
     if seen and seen.in_interval.any():

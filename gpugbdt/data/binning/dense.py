@@ -17,7 +17,7 @@ from .edges import (
     dense_runs,
     is_sampled,
     join_edges,
-    sample_places,
+    sample_indices,
     sample_rows,
 )
 from .value_counts import ValueCounts
@@ -40,7 +40,7 @@ class DenseBinner:
         backend, total = self.backend, total_rows(train)
         source, rows = dense(train), sample_rows(total)
         if isinstance(train, Chain):
-            own = backend.to_host(train.read(backend, sample_places(train.placement), ALL))
+            own = backend.to_host(train.read(backend, sample_indices(train.placement), ALL))
             source, rows = ArraySource(merged(backend, own, np.concatenate)), ALL
 
         def edges_of(chunk: np.ndarray) -> EdgeChunk:
@@ -89,7 +89,7 @@ class DenseBinner:
                     yield number, first + start, dense(part).read(self.backend, rows, _index(chunk))
 
     def _chunks(self, features: np.ndarray, n_rows: int, table_rows: int = 0) -> list[np.ndarray]:
-        """Each costs a GPU many small calls, so there they take about as much memory as the fit will."""
+        """A chunk costs a GPU many launches, so there it may take about as much memory as the fit will."""
         cells = self.backend.block_cells
         on_gpu = min(len(features) * table_rows // 8, self.backend.spare_bytes() // _SORTING_BYTES, cells)
         step = max(1, max(cells // 16, on_gpu) // max(n_rows, 4 * MAX_BINS))

@@ -2,7 +2,7 @@
 
 A feature with few distinct values gets a bin for each, and the others get the backend's `best_cuts`.
 A sentinel may be too rare to be in a sample at all, so edges from a sample keep a guard bin beyond each end
-of it. No edge parts values that differ only by rounding error.
+of it. No edge separates values that differ only by rounding error.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 from ...backends.protocol import Backend
 from ...backends.tables import MAX_BINS, Array, Edges, Runs
 from ...collective.communicator import Placement
-from ...collective.rows import gather_values, places_of
+from ...collective.rows import gather_values, local_indices
 from ...formulas.sampling import mix
 
 SAMPLE_ROWS = 1 << 17
@@ -61,7 +61,7 @@ def choose_edges(
     ends, lossy = np.cumsum(n_bins), count > n_bins
     pairs = np.minimum(last_run + np.arange(2)[:, None], runs.value.shape[0] - 1)
     below, above = _fetch(backend, runs.value, pairs).astype(np.float64) + 0.0
-    low, median, high = _landmarks(backend, runs, first, count)
+    low, median, high = _robust_range(backend, runs, first, count)
     needless = _only_rounding(below, above, np.repeat(low, n_bins), np.repeat(high, n_bins), computed)
     needless[ends - 1] = False
     with np.errstate(invalid="ignore"):
@@ -84,7 +84,7 @@ def choose_edges(
     return FeatureEdges(np.bincount(feature), upper, only, typical.astype(np.uint8))
 
 
-def _landmarks(backend: Backend, runs: Runs, first: np.ndarray, count: np.ndarray) -> np.ndarray:
+def _robust_range(backend: Backend, runs: Runs, first: np.ndarray, count: np.ndarray) -> np.ndarray:
     """(3, features): a low value, the median of the rows, and a high value. Sentinels move none of them."""
     origin, end = _fetch(backend, runs.starts, np.stack([first, first + count]))
     after = backend.xp.searchsorted(runs.starts, backend.asarray((origin + end - 1) // 2), side="right")
@@ -95,11 +95,11 @@ def _landmarks(backend: Backend, runs: Runs, first: np.ndarray, count: np.ndarra
 def _only_rounding(
     below: np.ndarray, above: np.ndarray, low: np.ndarray, high: np.ndarray, computed: bool
 ) -> np.ndarray:
-    """Whether neighbouring values of a feature that runs from about `low` to `high` are meant as one.
+    """Whether neighbouring values differ only by rounding, in a feature from about `low` to `high`.
 
-    They are if float32 can hardly part them, or if they are what a cancellation leaves of zero. Their gap
-    must also be nothing beside the feature's range. Integers, and values as large as timestamps, never are.
-    A `computed` value has the errors of operands that may be far larger, so there the range alone counts.
+    They do if float32 can hardly separate them, or if both are cancellation error around zero. Their gap
+    must also be tiny beside the feature's range. Integers, and values as large as timestamps, never do.
+    A `computed` value has the errors of operands that may be far larger, so there only the range counts.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         gap, size = above - below, np.maximum(abs(below), abs(above))
@@ -132,34 +132,34 @@ def sample_rows(n_rows: int) -> slice | np.ndarray:
     return bounds[:-1] + mix.function(0, np.arange(SAMPLE_ROWS)) % np.diff(bounds)
 
 
-def sample_places(placement: Placement) -> np.ndarray:
+def sample_indices(placement: Placement) -> np.ndarray:
     """The places among a shard's rows of those that are in the sample."""
-    return places_of(placement, np.r_[sample_rows(placement.total)])
+    return local_indices(placement, np.r_[sample_rows(placement.total)])
 
 
 def gather_sample(backend: Backend, placement: Placement, values: Array) -> np.ndarray:
     """`values` in the sampled rows of all shards, on the host."""
-    return gather_values(backend, placement, sample_places(placement), values)
+    return gather_values(backend, placement, sample_indices(placement), values)
 
 
-def _counting(sizes: np.ndarray) -> np.ndarray:
-    """0, 1, ... below each size in turn."""
+def _aranges(sizes: np.ndarray) -> np.ndarray:
+    """The concatenation of `arange(size)` for each size."""
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 
 
 def code_edges(n_levels: np.ndarray) -> EdgeChunk:
     """A bin for each code of the categorical features."""
     features = np.flatnonzero(n_levels)
-    upper = _counting(n_levels[features]) + 0.5
+    upper = _aranges(n_levels[features]) + 0.5
     upper[np.cumsum(n_levels[features]) - 1] = np.inf
     only, typical = np.full(len(upper), np.nan), np.zeros(len(features), np.uint8)
     return features, FeatureEdges(n_levels[features], upper, only, typical)
 
 
 def join_edges(chunks: Sequence[EdgeChunk], categorical: np.ndarray) -> Edges:
-    """The edges of all features. Where chunks overlap, the later one holds."""
+    """The edges of all features. Where chunks overlap, the later one wins."""
     n_bins, upper, only, typical = map(np.concatenate, zip(*(e for _, e in chunks), strict=True))
     entry = np.zeros(len(categorical), np.int64)
     np.maximum.at(entry, np.concatenate([features for features, _ in chunks]), np.arange(len(n_bins)))
-    at = np.repeat((np.cumsum(n_bins) - n_bins)[entry], n_bins[entry]) + _counting(n_bins[entry])
+    at = np.repeat((np.cumsum(n_bins) - n_bins)[entry], n_bins[entry]) + _aranges(n_bins[entry])
     return Edges(np.append(0, np.cumsum(n_bins[entry])), upper[at], only[at], categorical, typical[entry])

@@ -21,7 +21,7 @@ from .edges import (
     choose_edges,
     dense_runs,
     is_sampled,
-    sample_places,
+    sample_indices,
     sample_rows,
 )
 from .value_counts import ValueCounts
@@ -103,7 +103,7 @@ def _sample(backend: Backend, train: Source) -> Any:
         rows, matrix = sample_rows(train.shape[0]), train.matrix
         return matrix if isinstance(rows, slice) else matrix[module_of(matrix.data).asarray(rows)]
     assert isinstance(train, Chain)
-    rows, own = sample_places(train.placement), []
+    rows, own = sample_indices(train.placement), []
     for first, part in parts(train):
         assert isinstance(part, SparseSource)
         chosen = part.matrix[module_of(part.matrix.data).asarray(within(rows, first, part.shape[0]))]

@@ -1,7 +1,7 @@
 """Sources to one binned table, dense or sparse.
 
 A sample of rows decides the edges. Where it showed few distinct values of a feature and the table turns
-out to have others, every row is asked instead, so such a feature never loses a rare value.
+out to have others, all rows are counted instead, so such a feature never loses a rare value.
 """
 
 from __future__ import annotations

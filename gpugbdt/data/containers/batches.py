@@ -80,7 +80,7 @@ class Stream(Batches):
                     raise ValueError("A batch has rows in y, but none in X.")
                 continue
             batch = batch._replace(X=_like(first or table, table))
-            if first is None or first.names is None:  # arrays match by place, and all frames by name
+            if first is None or first.names is None:  # arrays match by position, and all frames by name
                 first = batch.X.header()
             seen.append(_checksum(batch.X))
             if expected is not None and expected[len(seen) - 1 : len(seen)] != seen[-1:]:

@@ -13,7 +13,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .arrays import EXACT, as_array, is_instance
-from .vectors import Vector, from_array, from_objects, objects, with_codes
+from .vectors import Vector, dictionary_encoded, from_array, from_objects, objects
 
 _FEW_ROWS = 1000  # up to here a Python list is quicker than Polars' query engine
 _UTC = ("UTC", "Etc/UTC", "GMT", "+00:00", "Z", "tzutc()")
@@ -104,7 +104,7 @@ def _from_pandas(data: Any, what: str, keep_objects: bool) -> Vector:
                 return Vector("text", categories.to_numpy(object))
             return _from_pandas(categories, what, keep_objects)
 
-        return with_codes(array.codes, len(dtype.categories), read)._replace(declared=True)
+        return dictionary_encoded(array.codes, len(dtype.categories), read)._replace(declared=True)
     if isinstance(dtype, pd.StringDtype):
         codes, distinct = array.factorize()
         return Vector("text", distinct.to_numpy(object), codes=codes.astype(np.int32))
@@ -141,7 +141,7 @@ def _from_polars(series: Any, what: str, keep_objects: bool) -> Vector:
     def read(places: np.ndarray) -> Vector:
         return Vector("text", objects(series.gather(row_of_code[places]).to_list()))
 
-    return with_codes(codes.astype(np.int32), len(row_of_code) - 1, read)
+    return dictionary_encoded(codes.astype(np.int32), len(row_of_code) - 1, read)
 
 
 def _from_arrow(array: Any, what: str, keep_objects: bool) -> Vector:
@@ -167,7 +167,7 @@ def _from_arrow(array: Any, what: str, keep_objects: bool) -> Vector:
     def read(places: np.ndarray) -> Vector:
         return _from_arrow(values if len(places) == len(values) else values.take(places), what, keep_objects)
 
-    return with_codes(codes, len(values), read)._replace(declared=True)
+    return dictionary_encoded(codes, len(values), read)._replace(declared=True)
 
 
 def _without_views(chunks: Any) -> Any:

@@ -27,7 +27,7 @@ class Table:
     only_row: Callable[[], Sequence[Any]] | None = None  # the values of a one-row table, as Python objects
     floats: Callable[[], np.ndarray] | None = None  # converts a small table of numbers in one call
     text: np.ndarray | None = None  # all of it as one array of text, if it is one
-    ordered: bool = True  # whether the columns' places mean anything
+    ordered: bool = True  # whether the order of the columns means anything
     _vectors: dict[tuple[int, bool], Vector] = field(default_factory=dict)
 
     @property

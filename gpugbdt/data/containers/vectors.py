@@ -59,9 +59,9 @@ class Vector(NamedTuple):
         if rows is None:
             return self
         if self.codes is not None:
-            return with_codes(self.codes[rows], len(self.values), self._replace(codes=None).take)._replace(
-                declared=self.declared
-            )
+            return dictionary_encoded(
+                self.codes[rows], len(self.values), self._replace(codes=None).take
+            )._replace(declared=self.declared)
         return self._replace(
             values=self.values[rows], missing=None if self.missing is None else self.missing[rows]
         )
@@ -82,7 +82,7 @@ class Vector(NamedTuple):
 NO_VALUES = Vector("number", np.empty(0))
 
 
-def with_codes(codes: np.ndarray, n_values: int, read: Callable[[np.ndarray], Vector]) -> Vector:
+def dictionary_encoded(codes: np.ndarray, n_values: int, read: Callable[[np.ndarray], Vector]) -> Vector:
     """A dictionary-encoded column. `read` gives the values at some places; unused ones are never read."""
     used = np.zeros(n_values + 1, bool)
     used[codes] = True
@@ -241,7 +241,7 @@ def distinct_values(vector: Vector) -> Vector:
 
 
 def join_vectors(vectors: Sequence[Vector]) -> Vector:
-    """The rows of vectors on the host, one after another. A part with no values has no say in the type."""
+    """The rows of vectors on the host, one after another. An all-missing part does not affect the type."""
     if len(vectors) < 2:
         return vectors[0] if vectors else NO_VALUES
     has_values = [not vector.absent().all() for vector in vectors]

@@ -16,12 +16,12 @@ from ..binning.edges import gather_sample
 from ..binning.selection import joined_bins
 from ..binning.table import bin_table
 from ..encoding.continuation import carried_over, earlier_codes
-from ..encoding.outcomes import Outcomes, fences
+from ..encoding.outcomes import EncodingTarget, fences
 from ..encoding.target_encoding import FOLDS, hashed_folds, target_statistics, training_table
 from ..preparation import Prepared, Rows, with_grouping
 from ..schema import Column, Derived, Schema
 from ..sources import ALL, Index, LazySource, Source, dense, parts, row_blocks
-from .program import Places
+from .program import OperandIndices
 from .reading import DerivedSource, by_part, reading_of, with_codes
 
 
@@ -67,7 +67,7 @@ class _Learner:
         assert rows.placement is not None and rows.grouping is not None and rows.reread is not None
         self.backend, self.data, self.placement, self._train = backend, data, rows.placement, rows
         arrays = rows.target, rows.weight, rows.offset
-        self.outcomes = Outcomes(
+        self.outcomes = EncodingTarget(
             backend, rows.placement, *arrays, data.n_classes, data.options.statistic_kind, rows.times
         )
         folds = rows.grouping.folds
@@ -97,7 +97,7 @@ class _Learner:
         """The training rows' features from `first` on."""
         inputs, further = self._train.source, [*self._codes.values(), self._folds]
         codes = {number: inputs.shape[1] + index for index, number in enumerate(self._codes)}
-        places = Places(range(inputs.shape[1]), codes, inputs.shape[1] + len(codes), self._by_fold)
+        places = OperandIndices(range(inputs.shape[1]), codes, inputs.shape[1] + len(codes), self._by_fold)
 
         def of_part(start: int, part: Source) -> Source:
             own = [values[start : start + part.shape[0]] for values in further]
@@ -141,7 +141,7 @@ class _Learner:
     def _means(self, column: int, entry: Array, n_levels: int) -> tuple[np.ndarray, np.ndarray]:
         """An input column's mean for each level, and whether each fold has rows of the level outside it.
 
-        The mean is NaN for an unseen level, since the number alone says nothing about its place within one.
+        The mean is NaN for an unseen level, since there is nothing to compare the number with.
         Far outliers, such as a sentinel for missing values, are left out.
         """
         backend, xp, size = self.backend, self.backend.xp, (n_levels + 2) * FOLDS

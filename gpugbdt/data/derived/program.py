@@ -15,7 +15,7 @@ from ..schema import Derived, Schema
 _OPERATIONS = {"+": ADD, "*": MULTIPLY, "/": DIVIDE}
 
 
-class Places(NamedTuple):
+class OperandIndices(NamedTuple):
     """Where a source has what derived columns are made of."""
 
     features: Sequence[int]  # those of the input columns
@@ -25,7 +25,7 @@ class Places(NamedTuple):
     by_fold: Mapping[Derived, np.ndarray] = {}
 
 
-def program(schema: Schema, places: Places, wanted: Sequence[int]) -> tuple[np.ndarray, Derivation]:
+def program(schema: Schema, places: OperandIndices, wanted: Sequence[int]) -> tuple[np.ndarray, Derivation]:
     """The ascending places to read, and what makes the schema's `wanted` features, which ascend, of them."""
     return _Builder(schema, places, wanted).finished()
 
@@ -42,7 +42,7 @@ def arithmetic_program(n_inputs: int, columns: Sequence[Derived]) -> Derivation:
 
 
 class _Builder:
-    def __init__(self, schema: Schema, places: Places, wanted: Sequence[int]) -> None:
+    def __init__(self, schema: Schema, places: OperandIndices, wanted: Sequence[int]) -> None:
         self.schema, self.places, self.n_features = schema, places, len(wanted)
         self.slots = {feature: slot for slot, feature in enumerate(wanted)}
         self.scratch, self.n_slots = len(wanted), len(wanted) + 1

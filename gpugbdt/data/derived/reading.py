@@ -15,18 +15,18 @@ from ..encoding.features import read_table
 from ..encoding.levels import feature_table
 from ..schema import Schema
 from ..sources import ALL, Chain, Index, Source, dense, parts
-from .program import Places, program
+from .program import OperandIndices, program
 
 
 class Reading(NamedTuple):
     """How a table gives a schema's features."""
 
     operands: Schema  # the input columns, of which some categories have their code as a last feature
-    places: Places  # among the features of that
+    places: OperandIndices  # among the features of that
     whole: Derivation  # from all of those to all the schema's
 
 
-def with_codes(schema: Schema, coded: Collection[int]) -> tuple[Schema, Places]:
+def with_codes(schema: Schema, coded: Collection[int]) -> tuple[Schema, OperandIndices]:
     """The input columns, with a last feature for each `coded` one: the row of its `feature_table`."""
     columns = list(schema.columns)
     for number in coded:
@@ -36,7 +36,7 @@ def with_codes(schema: Schema, coded: Collection[int]) -> tuple[Schema, Places]:
     operands = Schema(tuple(columns))
     codes = {number: operands.features_of(number)[-1] for number in coded}
     features = np.delete(np.arange(len(operands.column_of_feature)), list(codes.values()))
-    return operands, Places(features.tolist(), codes)
+    return operands, OperandIndices(features.tolist(), codes)
 
 
 @weak_cache
@@ -51,7 +51,7 @@ class DerivedSource:
 
     operands: Source
     schema: Schema
-    places: Places
+    places: OperandIndices
     first: int = 0
     whole: Derivation | None = None
 

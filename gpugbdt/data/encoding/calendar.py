@@ -20,7 +20,7 @@ import numpy as np
 from ...backends.tables import Array
 from ...collective.reductions import merged
 from ...collective.rows import gather_rows
-from ..binning.edges import gather_sample, sample_places, sample_rows
+from ..binning.edges import gather_sample, sample_indices, sample_rows
 from ..containers.vectors import Vector
 from ..scanning import KeptRows
 from ..schema import CALENDAR, DAY, Column
@@ -28,8 +28,8 @@ from ..sources import Feature, Index
 
 _PROBES = range(-70 * 365 * DAY, 130 * 365 * DAY, 7 * DAY)  # weekly from 1900 to 2100, for a zone's changes
 _QUARTER_HOUR = 900  # zones change their offset at multiples of it
-_YOUNG = 550 * DAY  # in a shorter span, a validation on the future cannot tell seasons from a trend
-_PARTS, _FEWEST_ROWS = 20, 200  # the parts of such a span whose means show how the target moves
+_SHORT_HISTORY = 550 * DAY  # in a shorter span, a validation on the future cannot tell seasons from a trend
+_TIME_BINS, _MIN_ROWS = 20, 200  # time bins for the target's mean, and the rows that they need
 
 
 def calendar_field(name: str, local: Any, floor: Callable[[Any], Any] = np.floor) -> Any:
@@ -89,7 +89,7 @@ def with_calendars(
             for time in vector.zone_examples if column.zoned else ():
                 zones[place, str(time.tzinfo)] = time.tzinfo  # type: ignore[assignment]
                 offsets[place].add((int(time.timestamp() // _QUARTER_HOUR) * _QUARTER_HOUR, _offset(time)))
-    backend, places = rows.backend, sample_places(rows.placement)
+    backend, places = rows.backend, sample_indices(rows.placement)
     shards, found = merged(backend, (offsets, zones), list), {}
 
     def gathered(own: np.ndarray) -> np.ndarray:
@@ -102,9 +102,9 @@ def with_calendars(
             clock = _clock(next(iter(named.values())) if len(named) == 1 else _zone_with(shown))
         local = on_clock(clock, gathered(np.concatenate([np.empty(0), *seconds[place]])))
         calendar, known = tuple(_repeating(np.unique(local[~np.isnan(local)]))), ~np.isnan(local)
-        if "day of year" in calendar and np.ptp(local[known]) < _YOUNG:
+        if "day of year" in calendar and np.ptp(local[known]) < _SHORT_HISTORY:
             y = gather_sample(backend, rows.placement, target[0, :])
-            calendar = calendar if _comes_round(local[known], y[known]) else calendar[:-1]
+            calendar = calendar if _looks_seasonal(local[known], y[known]) else calendar[:-1]
         found[place] = replace(column, calendar=calendar, clock=clock if calendar else None)
     return found
 
@@ -117,16 +117,16 @@ def _repeating(local: np.ndarray) -> Iterator[str]:
             yield name
 
 
-def _comes_round(times: np.ndarray, y: np.ndarray) -> bool:
-    """Whether a young table should have a day of year, which sends a forecast back to where it began.
+def _looks_seasonal(times: np.ndarray, y: np.ndarray) -> bool:
+    """Whether a short history should get a day of year, which makes a forecast repeat last year's level.
 
-    If time explains a quarter of the target's variance, the end must be nearer to the level of a year before,
-    or of the start, than half the target's range. Otherwise it takes a whole year.
+    If time explains a quarter of the target's variance, the last level must be within half the levels'
+    range of that a year earlier, or else of the first. Otherwise the history must span a whole year.
     """
     known, whole = np.flatnonzero(np.isfinite(y)), bool(np.ptp(times) >= 365 * DAY)
-    if len(known) < _FEWEST_ROWS:
+    if len(known) < _MIN_ROWS:
         return whole
-    parts = np.array_split(known[np.argsort(times[known], kind="stable")], _PARTS)
+    parts = np.array_split(known[np.argsort(times[known], kind="stable")], _TIME_BINS)
     when, means = np.array([(times[part].mean(), y[part].mean()) for part in parts]).T
     if 2 * means.std() <= y[known].std():
         return whole

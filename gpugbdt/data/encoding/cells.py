@@ -1,4 +1,4 @@
-"""Reads one cell of text as a number, a datetime or a duration. No other cell has a say in the result."""
+"""Reads one cell of text as a number, a datetime or a duration. The result depends on no other cell."""
 
 from __future__ import annotations
 

@@ -21,14 +21,14 @@ from .continuation import carried_over, earlier_codes
 from .features import looked_up, row_codes, table_source, usable
 from .interactions import interacts, level_sets
 from .matching import find_columns
-from .outcomes import MAX_OUTPUTS, Outcomes
+from .outcomes import MAX_OUTPUTS, EncodingTarget
 from .target_encoding import FOLDS, Statistics, hashed_folds, target_statistics, training_table
-from .words import FEWEST_ROWS, NO_WORDS, TrainingText
+from .words import MIN_TOKEN_ROWS, NO_WORDS, TrainingText
 
-# Trees split on sets of levels while there are few, or each has much evidence. Otherwise such splits overfit.
+# Trees split on sets of levels while there are few, or each has many rows. Otherwise such splits overfit.
 FEW_LEVELS = 32
 ROWS_PER_LEVEL, _EFFECTIVE_ROWS_PER_LEVEL = 200, 50
-_MOST_LEVELS = MAX_BINS - 2  # which leaves a bin for missing values, and one for unseen ones
+_MAX_LEVELS = MAX_BINS - 2  # which leaves a bin for missing values, and one for unseen ones
 _TESTED_OUTPUTS = 3  # for interactions
 # A column's features (features, levels * FOLDS), and where each of the shard's training rows looks them up.
 _CrossFitted = tuple[np.ndarray, Array]
@@ -38,7 +38,12 @@ class Encoder:
     """For the training rows. `model` names the owner of the `earlier` schema, if a fit is continued."""
 
     def __init__(
-        self, rows: KeptRows, outcomes: Outcomes, columns: list[Column], earlier: Schema | None, model: str
+        self,
+        rows: KeptRows,
+        outcomes: EncodingTarget,
+        columns: list[Column],
+        earlier: Schema | None,
+        model: str,
     ) -> None:
         """`columns` have their levels and, unless they are ranked, no statistics."""
         self.rows, self.outcomes, self.model = rows, outcomes, model if earlier else None
@@ -72,17 +77,17 @@ class Encoder:
     def _choose_encoded(self) -> list[int]:
         """The columns that get target statistics."""
         sizes = {n: c.n_levels for n, c in enumerate(self.columns) if c.levels is not None and not c.ranked}
-        few = _MOST_LEVELS if self.outcomes.n_outputs > MAX_OUTPUTS else FEW_LEVELS
-        if any(few < size <= _MOST_LEVELS for size in sizes.values()):
+        few = _MAX_LEVELS if self.outcomes.n_outputs > MAX_OUTPUTS else FEW_LEVELS
+        if any(few < size <= _MAX_LEVELS for size in sizes.values()):
             by_rows = self.rows.placement.total // ROWS_PER_LEVEL
             by_evidence = int(self.outcomes.effective_rows()) // _EFFECTIVE_ROWS_PER_LEVEL
-            few = min(max(few, min(by_rows, by_evidence)), _MOST_LEVELS)
+            few = min(max(few, min(by_rows, by_evidence)), _MAX_LEVELS)
 
         def is_encoded(number: int) -> bool:
             earlier = self.earlier.get(number)
             if earlier is None:
                 return sizes[number] > few
-            most = min(max(few, earlier.n_levels), _MOST_LEVELS)
+            most = min(max(few, earlier.n_levels), _MAX_LEVELS)
             return earlier.statistics is not None or sizes[number] > most
 
         return list(filter(is_encoded, sizes))
@@ -137,7 +142,7 @@ class Encoder:
         words, features, useful = self._texts[number].learn(found)
         if not (useful or self._must_be_text(number)):
             return column, table
-        kept = np.append(self._counts[number] >= FEWEST_ROWS, [True, True])
+        kept = np.append(self._counts[number] >= MIN_TOKEN_ROWS, [True, True])
         if (earlier := self.earlier.get(number)) and earlier.words and earlier.added_by_level is not None:
             codes = earlier_codes(earlier, column)
             kept |= (known := codes < codes[-1])

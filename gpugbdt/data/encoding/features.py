@@ -1,4 +1,4 @@
-"""A table's columns as the forest's features, by a schema. A table of one row takes a short cut."""
+"""A table's columns as the forest's features, by a schema. A table of one row takes a fast path."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
 """Infers from the training rows what kind of values each column holds, and a category's levels.
 
-A column's sketch is a short vector that stands for it: a category's distinct values, or a few witnesses of a
-quantity. Sketches merge over batches and shards: joining them and sketching the result gives the sketch of
-the joined columns.
+A column's sketch is a short vector that summarises it: a category's distinct values, or the extremes of a
+number or time. Sketches merge over batches and shards: the sketch of the joined sketches is that of the
+joined columns.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from .features import usable
 from .levels import MAX_LEVELS, learn_levels
 from .matching import chosen_columns, find_columns
 from .order import follows_order
-from .quantities import learn_integer_edges, may_merge, witnesses
+from .quantities import extremes, learn_integer_edges, may_merge
 from .ranks import constrained
 from .text import quantity_column
 from .tokens import looks_like_text
@@ -130,7 +130,7 @@ def _as_text(column: Column, listed: bool, what: str) -> Column:
 
 
 def _quantity_in_fold(whole: Vector, what: str, ordered: Callable[[], bool]) -> Column | None:
-    """A fold's targets may show an order where the whole table's do not, so that alone refuses nothing."""
+    """If only this fold's targets make the digits look like unreadable numbers, they stay categories."""
     infer = partial(quantity_column, distinct_values(whole), whole.n_rows, what)
     with contextlib.suppress(ValueError):
         return infer(ordered)
@@ -159,7 +159,7 @@ def _sketch_columns(rows: KeptRows, places: list[int], coded: set[int]) -> tuple
         return sketch
 
     def reducer(place: int) -> Callable[[Vector], Vector]:
-        return lambda v: distinct_values(v) if place in coded or v.kind == "mixed" else witnesses(v)
+        return lambda v: distinct_values(v) if place in coded or v.kind == "mixed" else extremes(v)
 
     found: dict[int, list[Vector]] = {place: [] for place in places}
     waiting = dict.fromkeys(places, 0)  # values in the sketches that are not merged yet
@@ -171,7 +171,7 @@ def _sketch_columns(rows: KeptRows, places: list[int], coded: set[int]) -> tuple
                 has_missing.add(place)
             sketches.append(reducer(place)(vector))
             waiting[place] += sketches[-1].n_rows
-            # Waiting until the new outweigh the old merges each value only a few times.
+            # Merge once the new values outnumber the old, so that each is merged only a few times.
             if len(sketches) > 64 or waiting[place] > 2 * sketches[0].n_rows + 1024:
                 sketches[:], waiting[place] = [merge(place, sketches)], 0
     own = {place: merge(place, sketches) for place, sketches in found.items()}

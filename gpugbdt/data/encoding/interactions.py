@@ -12,17 +12,17 @@ import math
 import numpy as np
 
 from ...backends.tables import MAX_BINS, Array
-from ...collective.rows import gather_values, marked_places, row_numbers
+from ...collective.rows import gather_values, marked_indices, row_numbers
 from ...formulas.sampling import mix
 from ..related.coded import CodedTable
 
-_FEWEST_ROWS = 8  # that a level needs to take part in set splits
-_MOST_SETS = 16  # categorical features for one column
+_MIN_ROWS = 8  # that a level needs to take part in set splits
+_MAX_SETS = 16  # categorical features for one column
 _SAMPLE_ROWS, _SAMPLE_LEVELS, _COLUMNS = 1 << 13, 128, 1024
-_PARTS = 4  # the other column is cut into this many parts for the test, and its square for main effects
-# The interaction must explain this share of the variance within levels. Large levels overfit less, and
-# need only the share that `_ROWS_WORTH` of their rows make up.
-_LARGE_SHARE, _ROWS_WORTH = 0.15, 16
+_BUCKETS = 4  # the other column is cut into this many buckets for the test, and its square for main effects
+# The interaction must explain this share of the variance within levels. Large levels overfit less, so
+# the threshold is at most `_SHARE_ROWS` divided by the mean number of rows in a level.
+_LARGE_SHARE, _SHARE_ROWS = 0.15, 16
 _STANDARD_ERRORS = 2.5
 _SAMPLE_KEY = 3
 
@@ -30,8 +30,8 @@ _SAMPLE_KEY = 3
 def level_sets(counts: np.ndarray) -> np.ndarray:
     """Categorical features that give a code to each level with enough rows: (levels + 2, features)."""
     per_set = MAX_BINS - 1
-    levels = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _FEWEST_ROWS)]
-    place = np.arange(min(len(levels), _MOST_SETS * per_set))
+    levels = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _MIN_ROWS)]
+    place = np.arange(min(len(levels), _MAX_SETS * per_set))
     n_sets = -(-len(place) // per_set)
     sets = np.full((len(counts) + 2, n_sets), np.nan)
     sets[levels[place], place % n_sets] = place // n_sets
@@ -41,7 +41,7 @@ def level_sets(counts: np.ndarray) -> np.ndarray:
 def interacts(table: CodedTable, column: int, counts: np.ndarray, residuals: Array) -> bool:
     """For a column of level codes, whose levels have `counts` rows. `residuals` are (quantities, rows)."""
     backend, xp = table.backend, table.backend.xp
-    levels = np.flatnonzero(counts >= _FEWEST_ROWS)
+    levels = np.flatnonzero(counts >= _MIN_ROWS)
     if len(levels) < 2 or table.n_columns < 2:
         return False
     levels = levels[:: -(-len(levels) // _SAMPLE_LEVELS)]
@@ -49,28 +49,28 @@ def interacts(table: CodedTable, column: int, counts: np.ndarray, residuals: Arr
     shares[levels] = np.minimum(_SAMPLE_ROWS / len(levels) / counts[levels], 1.0)
     codes = table.codes[column - len(table.features)]
     (draws,) = backend.elementwise(mix.program, _SAMPLE_KEY, row_numbers(backend, table.placement))
-    places = marked_places(
+    places = marked_indices(
         backend, draws < xp.take(backend.asarray((shares * 2**32).astype(np.int64)), codes)
     )
 
     level = np.searchsorted(levels, gather_values(backend, table.placement, places, codes))
     others = np.setdiff1d(table.some_columns(_COLUMNS), column)
     values = table.read(places, others)
-    cuts = [_parts(v, kind == "category") for v, kind in zip(values, table.kinds[others], strict=True)]
-    least_share = min(_LARGE_SHARE, _ROWS_WORTH * len(levels) / counts[levels].sum())
+    cuts = [_buckets(v, kind == "category") for v, kind in zip(values, table.kinds[others], strict=True)]
+    least_share = min(_LARGE_SHARE, _SHARE_ROWS * len(levels) / counts[levels].sum())
     return any(
         _has_interaction(level, cuts, np.nan_to_num(residual), least_share)
         for residual in gather_values(backend, table.placement, places, residuals)
     )
 
 
-def _parts(values: np.ndarray, categorical: bool) -> np.ndarray:
-    """Each row's place among up to 16 parts of a column: its quantiles, or its level's code modulo 16."""
+def _buckets(values: np.ndarray, categorical: bool) -> np.ndarray:
+    """Each row's bucket, of up to 16: by quantile, or by its level's code modulo 16."""
     if categorical:
-        return (values % _PARTS * _PARTS + values // _PARTS % _PARTS).astype(np.uint8)
+        return (values % _BUCKETS * _BUCKETS + values // _BUCKETS % _BUCKETS).astype(np.uint8)
     counts = np.bincount(values)
     middles = 2 * np.cumsum(counts) - counts
-    return np.minimum(middles * _PARTS**2 // (2 * len(values)), _PARTS**2 - 1).astype(np.uint8)[values]
+    return np.minimum(middles * _BUCKETS**2 // (2 * len(values)), _BUCKETS**2 - 1).astype(np.uint8)[values]
 
 
 def _centred(values: np.ndarray, group: np.ndarray) -> np.ndarray:
@@ -89,9 +89,9 @@ def _has_interaction(
     squares = np.bincount(level, residual * residual)
     variance = squares / np.maximum(np.bincount(level) - 1, 1)
     for parts in cuts:
-        cell = level * _PARTS + parts // _PARTS
+        cell = level * _BUCKETS + parts // _BUCKETS
         size, total = (
-            np.bincount(cell, w, len(squares) * _PARTS).reshape(-1, _PARTS) for w in (None, residual)
+            np.bincount(cell, w, len(squares) * _BUCKETS).reshape(-1, _BUCKETS) for w in (None, residual)
         )
         between = np.cumsum(total * total / np.maximum(size, 1), axis=1)[:, -1]
         excess = between - (np.count_nonzero(size, axis=1) - 1) * variance  # beyond what chance gives

@@ -38,7 +38,7 @@ def _follows(values: np.ndarray, y: np.ndarray, classes: bool) -> bool:
 
     run = np.repeat(np.arange(len(first)), counts)
     turn = np.arange(len(y)) - first[run]
-    # A row's partners are the next row with its number, and the one in its turn with the next number.
+    # Compare each row with the next one of equal value, and with that of equal rank in the next value.
     has_same, has_next = turn + 1 < counts[run], turn < np.append(counts, 0)[run + 1]
     if not has_same.any() or np.count_nonzero(has_next) < 2:
         return False

@@ -31,7 +31,7 @@ MAX_OUTPUTS = 16  # that get statistics
 # An outlier is this many times further from the median than 90% of the rows: 8 sigma for a normal target.
 FENCE = 5.0
 # This share of the mean is added to each row's expected events, so that an early event is no outlier.
-_LEAST_EXPECTED = 0.25
+_MIN_EXPECTED = 0.25
 _CLASS_KEY = 2
 _INTERCEPT_STEPS = 8  # of iterative scaling, which fits each class's intercept beside an offset
 
@@ -53,7 +53,7 @@ class Quantity(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class EncodingTarget:
     backend: Backend
     placement: Placement
     target: Array  # float64 (columns, rows), NaN where missing
@@ -90,7 +90,7 @@ class Outcomes:
         offset = None if self.offset is None else self.offset[k % self.offset.shape[0], :]
         if self.times:  # a level's mean is its events over those expected, however long it was followed
             expected = xp.astype(self.times.event, xp.float64) - values
-            expected = expected + _LEAST_EXPECTED * weighted_mean(backend, expected, weight)
+            expected = expected + _MIN_EXPECTED * weighted_mean(backend, expected, weight)
             return Quantity(values / expected, expected if weight is None else expected * weight)
         if link.log_odds:
             if offset is not None:
@@ -159,7 +159,7 @@ class Outcomes:
         return ("mean", "rank", *spread) if relative else ("mean", *spread)
 
     def effective_rows(self) -> float:
-        """The number of rows, discounted by the target's kurtosis. A rare event counts as about 3 rows."""
+        """The effective sample size, from the target's kurtosis. A rare event counts as about 3 rows."""
         backend, xp, total = self.backend, self.backend.xp, self.placement.total
         if self.kind.quantiles:
             return total

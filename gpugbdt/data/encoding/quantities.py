@@ -20,8 +20,8 @@ from ..schema import Column
 from ..sources import Feature, Index
 
 
-def witnesses(vector: Vector) -> Vector:
-    """A few of the values, on the host, that answer `may_merge` as all would. None if all are missing."""
+def extremes(vector: Vector) -> Vector:
+    """A few of the values, on the host, that are enough for `may_merge`. Empty if all are missing."""
     values = vector.values
     if values.dtype.kind == "f":
         found = vector.take(slice(64)).present()[:1]
@@ -36,7 +36,7 @@ def witnesses(vector: Vector) -> Vector:
 
 
 def may_merge(vector: Vector) -> bool:
-    """Whether float64 could fail to hold such values apart."""
+    """Whether float64 could round two such values to the same float."""
     values = vector.values
     # Whole microseconds are distinct as float64 seconds within 2 ** 33 seconds of zero.
     return beyond_float(values) and bool(
@@ -82,7 +82,7 @@ def quantity_feature(column: Column, vector: Vector) -> Feature:
 
 
 def _anchors_as(dtype: np.dtype, column: Column, ticks: int) -> tuple[int, np.ndarray]:
-    """The anchors in an input's type and unit, rounded down; and how many are below all it can hold."""
+    """The anchors in an input's type and unit, rounded down; and how many are below that type's range."""
     assert column.anchors is not None
     anchors = [anchor * ticks // column.ticks for anchor in column.anchors.tolist()]
     if dtype.kind == "f":

@@ -1,4 +1,4 @@
-"""An ordered category under a monotone constraint. Its one feature is its level's place in the order."""
+"""An ordered category under a monotone constraint. Its one feature is its level's rank."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from ..sources import ALL
 from .features import column_features
 from .levels import feature_table
 
-_MOST_VALUES = 1 << 20  # of levels times features, in all
+_MAX_VALUES = 1 << 20  # of levels times features, in all
 
 
 def feature_steps(schema: Schema, dtype: np.dtype) -> Steps | None:
@@ -20,7 +20,7 @@ def feature_steps(schema: Schema, dtype: np.dtype) -> Steps | None:
     categories = [column for column in schema.columns if not column.plain]
     if not all(_matches_as_floats(column, dtype) for column in categories):
         return None
-    if sum(feature_table(column).size for column in categories) > _MOST_VALUES:
+    if sum(feature_table(column).size for column in categories) > _MAX_VALUES:
         return None
     functions: list[StepFunction | None] = []
     for column in schema.columns:

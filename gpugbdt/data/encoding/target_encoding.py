@@ -1,6 +1,6 @@
 """Cross-fitted target statistics, which stand in for a categorical column with many levels.
 
-A level's statistic is its mean of a summary of the `Outcomes`: centred, in standard deviations, and shrunk
+A level's statistic is its mean of a summary of the `EncodingTarget`: centred, standardised, and shrunk
 towards zero by an empirical Bayes prior. Prediction uses the mean of all training rows. A training row gets
 that of the other folds, so that no tree can read the row's own target from it. A statistic that does not
 predict the held-out folds is set to zero, since trees would fit its noise. The last feature is the level's
@@ -28,7 +28,7 @@ from ...collective.reductions import (
 from ...formulas.sampling import mix
 from ...formulas.sums import ordered_sum
 from ..schema import Column
-from .outcomes import Outcomes
+from .outcomes import EncodingTarget
 
 FOLDS = 5
 _STANDARD_ERRORS = 3.0  # about one column of pure noise in 700 gets this far
@@ -69,7 +69,7 @@ def hashed_folds(backend: Backend, keys: Array) -> Array:
 
 
 def target_statistics(
-    outcomes: Outcomes,
+    outcomes: EncodingTarget,
     summaries: Sequence[str | float],
     entries: Sequence[Array],
     n_levels: Sequence[int],

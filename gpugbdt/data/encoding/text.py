@@ -228,11 +228,12 @@ def _are_product_codes(cells: list[Any]) -> bool:
 
 
 def _are_codes(
-    numbers: list[Any], n_rows: int, spoilt: bool, clean: bool, ordered: Callable[[], bool]
+    numbers: list[Any], n_rows: int, mixed: bool, only_missing: bool, ordered: Callable[[], bool]
 ) -> bool:
-    """Whether digits name things, as postcodes do.
+    """Whether the digits are identifiers, such as postcodes.
 
-    If `spoilt`, other cells explain why they are text. If `clean`, all of those spell a missing value.
+    `mixed` says that the column has other cells too, which explains why it is text, and `only_missing`
+    that those all spell a missing value.
     """
     if not all(isinstance(number, str) for number in numbers):
         return False
@@ -243,7 +244,7 @@ def _are_codes(
     widths, repeated = set(map(len, texts)), 2 * len(texts) <= n_rows
     years = widths == {4} and np.isin([text[:2] for text in texts], ["18", "19", "20"]).all()
     fixed = len(widths) == 1 and max(widths) >= 4 and not years
-    if padded or max(widths) > _LONGEST_INTEGER or (fixed and not spoilt):
+    if padded or max(widths) > _LONGEST_INTEGER or (fixed and not mixed):
         return True
-    doubtful = repeated and (fixed or not spoilt or not clean)
+    doubtful = repeated and (fixed or not mixed or not only_missing)
     return doubtful and not (len(texts) > _FEW and ordered())

@@ -17,7 +17,7 @@ from ..schema import Column
 from .target_encoding import FOLDS, Statistics, Sums, predicts, shrunk_means
 from .tokens import Tokens, find_tokens, frequent_tokens, split_words
 
-FEWEST_ROWS = 3  # a model keeps no token or whole string that fewer rows have, since it may be private
+MIN_TOKEN_ROWS = 3  # a model keeps no token or whole string that fewer rows have, since it may be private
 MAX_TOKENS = 1 << 17
 _PRIOR_ROWS = 3.0  # 2 to 5 do about equally well on real tables; 15 costs 4%
 _SAMPLED_CHARACTERS = 1 << 24  # the vocabulary comes from so much of the text
@@ -62,7 +62,7 @@ class TrainingText:
         step = int(_sizes(texts).sum()) // _SAMPLED_CHARACTERS + 1
         sample = split_words(texts[::step])
         known = column.words.levels.tolist()
-        tokens = dict.fromkeys([*known, *frequent_tokens(sample, rows[::step], FEWEST_ROWS, MAX_TOKENS)])
+        tokens = dict.fromkeys([*known, *frequent_tokens(sample, rows[::step], MIN_TOKEN_ROWS, MAX_TOKENS)])
         self.vocabulary = Column(kind="category", levels=objects(tokens)[:MAX_TOKENS])
         self._size = min(len(tokens), MAX_TOKENS) + 2
         chunks = [find_tokens(self.vocabulary, sample)] if step == 1 else _tokenised(self.vocabulary, texts)
@@ -81,7 +81,7 @@ class TrainingText:
         `found` are the statistics of the whole strings.
         """
         # A string joins the fold that holds most of its rows. Equal strings then share one, or a row's target
-        # could be recovered from the differences between their features. Ties take turns.
+        # could be recovered from the differences between their features. Ties rotate.
         turn = (np.arange(len(found.rows))[:, None] + np.arange(FOLDS)) % FOLDS
         fold = np.argmax(found.rows * FOLDS + turn, axis=1)
         parts = [found.rows, *(part for sums in found.sums for part in (sums.total, sums.weight))]

@@ -15,24 +15,23 @@ import numpy as np
 
 from ...backends.tables import Array
 from ...collective.reductions import peak
-from ...collective.rows import gather_rows, marked_places, row_numbers
+from ...collective.rows import gather_rows, marked_indices, row_numbers
 from ...formulas.maths import log
 from ...formulas.quantise import whole
 from ...formulas.sampling import mix
 from .coded import CodedTable
 
 _SAMPLE = 1 << 16  # rows, taken by their hashes, so that copies are sampled together
-_UNLIKELY = 0.25  # features are rare if fewer equal rows than this are expected by chance
-_SELDOM = 0.5  # and fairly rare if fewer than this are expected among the distinct rows
-_MOST_COLUMNS, _FEWEST_PAIRS = 64, 50  # for comparing equal rows with nearly equal ones
+_RARE = 0.25  # features are rare if fewer equal rows than this are expected by chance
+_FAIRLY_RARE = 0.5  # and fairly rare if fewer than this are expected among the distinct rows
+_MAX_COLUMNS, _MIN_PAIRS = 64, 50  # for comparing equal rows with nearly equal ones
 _NEGLIGIBLE = 0.02  # ignore copies below this share of the rows
-_NOISY = (
-    0.1  # if fewer nearly equal rows disagree, the features determine the target, and agreement is normal
-)
+# If a smaller share of nearly equal rows disagree, the features determine the target, so agreement is normal.
+_NOISY = 0.1
 _PER_NAT = 16  # the resolution of the integer surprisal
 _POPULATION = 8  # with so many rows for each distinct one, and hardly a single row, recurrence is natural
-_FEWEST_REPEATED = 32  # distinct rows, below which a common divisor of their counts may be chance
-_ODD = 0x2545F4914F6CDD1D
+_MIN_REPEATED = 32  # distinct rows, below which a common divisor of their counts may be chance
+_HASH_MULTIPLIER = 0x2545F4914F6CDD1D
 
 
 def first_copies(table: CodedTable, target: Array) -> Array | None:
@@ -44,7 +43,7 @@ def first_copies(table: CodedTable, target: Array) -> Array | None:
         def read(rows: Array) -> np.ndarray:
             return np.stack([backend.to_host(xp.take(column, rows)) for column in columns])
 
-        return gather_rows(backend, placement, marked_places(backend, mask), read)
+        return gather_rows(backend, placement, marked_indices(backend, mask), read)
 
     stride = 1 << (placement.total // _SAMPLE).bit_length()
     sampled = cell & (stride - 1) == 0
@@ -64,14 +63,14 @@ def first_copies(table: CodedTable, target: Array) -> Array | None:
         return _first_copies(gathered(mask, cell, label, unusual), has_continuous)
 
     first = None
-    if not has_continuous and table.n_columns <= _MOST_COLUMNS:
-        min_odds = stride * len(np.unique(cells)) / _SELDOM
+    if not has_continuous and table.n_columns <= _MAX_COLUMNS:
+        min_odds = stride * len(np.unique(cells)) / _FAIRLY_RARE
         first = search(sampled, min_odds)
         if first is not None:
-            values = table.read(marked_places(backend, sampled), np.arange(table.n_columns))
+            values = table.read(marked_indices(backend, sampled), np.arange(table.n_columns))
             first = first if _only_equal_rows_agree(values, gathered(sampled, label)[0]) else None
     if first is None:
-        first = search(sampled, min_odds := placement.total / _UNLIKELY)
+        first = search(sampled, min_odds := placement.total / _RARE)
     if first is not None and stride > 1:
         first = search(xp.ones(table.n_rows, dtype=xp.bool), min_odds)
     if first is None:
@@ -89,7 +88,7 @@ def _target_hashes(table: CodedTable, target: Array) -> Array:
     for k in range(target.shape[0]):
         values = xp.where(xp.isnan(target[k, :]), 0.0, target[k, :])
         scale = 2.0**60 / (peak(backend, values) or 1.0)
-        hashes = hashes * _ODD + backend.elementwise(whole.program, values, scale)[0]
+        hashes = hashes * _HASH_MULTIPLIER + backend.elementwise(whole.program, values, scale)[0]
     return hashes
 
 
@@ -107,7 +106,7 @@ def _only_equal_rows_agree(values: np.ndarray, label: np.ndarray) -> bool:
             np.diff(label[order]) != 0,
         )
         equal = differ[same].mean()
-        if np.count_nonzero(same_rest & ~same) >= _FEWEST_PAIRS:
+        if np.count_nonzero(same_rest & ~same) >= _MIN_PAIRS:
             near.append(differ[same_rest & ~same].mean())
     return bool(near and 2 * equal < min(near) and min(near) >= _NOISY)
 
@@ -119,9 +118,9 @@ def _multiplicities(keys: np.ndarray) -> np.ndarray:
 
 def _first_copies(rows: np.ndarray, has_continuous: bool) -> np.ndarray | None:
     cell, label, unusual = rows  # the hashes of the features and of the target, and a flag
-    _, first, inverse, counts = np.unique(label * _ODD + cell, True, True, True)
+    _, first, inverse, counts = np.unique(label * _HASH_MULTIPLIER + cell, True, True, True)
     n_rows, lone, times = len(cell), np.count_nonzero(counts == 1), int(np.gcd.reduce(counts))
-    if times > 1 and len(counts) >= _FEWEST_REPEATED:
+    if times > 1 and len(counts) >= _MIN_REPEATED:
         return _first_repeats(rows, has_continuous, inverse, times)
     if not has_continuous and not unusual.any():
         return None
@@ -135,7 +134,7 @@ def _first_copies(rows: np.ndarray, has_continuous: bool) -> np.ndarray | None:
         np.cumsum(np.r_[0, a[suspect]])[-1] for a in (duplicates / np.maximum(lookalikes, 1), chance)
     )
     copy = suspect & (2 * agreement >= np.count_nonzero(suspect) + expected)  # Cohen's kappa is a half
-    copy = (duplicates > 0) & (copy | (has_continuous & (lookalikes * chance < _UNLIKELY / 4)))
+    copy = (duplicates > 0) & (copy | (has_continuous & (lookalikes * chance < _RARE / 4)))
     events = chance < chance.max()  # rows that lack the commonest target
     if not any(
         np.count_nonzero(copy[some]) > _NEGLIGIBLE * len(copy[some]) for some in (slice(None), events)
@@ -145,7 +144,7 @@ def _first_copies(rows: np.ndarray, has_continuous: bool) -> np.ndarray | None:
 
 
 def _first_repeats(rows: np.ndarray, has_continuous: bool, distinct: np.ndarray, times: int) -> np.ndarray:
-    """For a table that holds another `times` over, whose own rows may be copies or recur by chance."""
+    """For a table that is a smaller one repeated `times` times. The smaller one may have copies too."""
     repeats = np.argsort(distinct, kind="stable").reshape(-1, times)
     once, first = np.sort(repeats[:, 0]), np.empty(len(distinct), np.int64)
     first[repeats] = repeats[:, :1]

@@ -1,4 +1,4 @@
-"""Which training rows belong together, so that neither validation nor target statistics may part them."""
+"""Which training rows belong together, and so must share a fold in validation and target statistics."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from ...backends.protocol import Backend
 from ...backends.tables import Array
 from ...collective.reductions import group_totals, merged
-from ...collective.rows import marked_places, row_numbers
+from ...collective.rows import marked_indices, row_numbers
 from ..containers.arrays import module_of
 from ..containers.vectors import Vector
 from ..encoding.target_encoding import FOLDS, hashed_folds
@@ -20,7 +20,7 @@ from .copies import first_copies
 from .neighbours import find_blocks
 from .timeline import Timeline
 
-_FEWEST_BLOCKS = 3  # that a class must span, or holding one out would leave too little of it to learn from
+_MIN_BLOCKS = 3  # that a class must span, or holding one out would leave too little of it to learn from
 
 
 class Grouping(NamedTuple):
@@ -79,10 +79,10 @@ def _related_rows(table: CodedTable, target: Array, n_classes: int) -> Grouping:
                 backend, xp.ones_like(label), label * len(starts) + block, n_classes * len(starts)
             )
             spanned = np.count_nonzero(sizes.reshape(n_classes, -1), axis=1)
-            block = xp.where(xp.take(backend.asarray(spanned < _FEWEST_BLOCKS), label), -1, block)
+            block = xp.where(xp.take(backend.asarray(spanned < _MIN_BLOCKS), label), -1, block)
         folds = hashed_folds(backend, xp.where(looks_new(block), -1 - block, first))
         return Grouping("blocks", block, len(starts), folds)
-    copied = backend.to_host(xp.take(first, backend.asarray(marked_places(backend, first != own))))
+    copied = backend.to_host(xp.take(first, backend.asarray(marked_indices(backend, first != own))))
     originals = backend.asarray(np.unique(merged(backend, copied, np.concatenate)))
     group = xp.clip(xp.searchsorted(originals, first), max=originals.shape[0] - 1)
     group = xp.where(xp.take(originals, group) == first, group, -1)

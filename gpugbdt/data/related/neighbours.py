@@ -12,17 +12,17 @@ from collections.abc import Callable
 import numpy as np
 
 from ...backends.tables import Array
-from ...collective.rows import gather_values, places_of
+from ...collective.rows import gather_values, local_indices
 from .coded import CodedTable
 
-_FEWEST_ROWS = 40
+_MIN_ROWS = 40
 _WINDOWS, _WINDOW_ROWS = 16, 64  # the sample is so many runs of so many consecutive rows
-_LONGEST_LAG = 128  # where several series take turns, a row's neighbour may be this far off
-_MOST_COLUMNS, _MOST_TARGETS = 256, 4
+_LONGEST_LAG = 128  # where several series are interleaved, a row's neighbour may be this far off
+_MAX_COLUMNS, _MAX_TARGETS = 256, 4
 # Neighbours are alike if they differ by under this share of what far rows do, and clearly so.
 _NEARER, _STANDARD_ERRORS = 0.85, 4.0
-# A sorted column with long runs names things that new rows will share, such as shops. One with short runs, or
-# with other columns that stay constant along them, names things such as customers, and new ones will come.
+# A sorted column with long runs is a key that new rows will share, such as a shop. With short runs, or other
+# columns that are constant within them, it is a key such as a customer, whose values will be new.
 _SHORT_RUN, _LONG_RUN = 12, 100
 _BLOCKS_PER_RUN = 5
 _LONGEST_SHIFT = 256  # rows by which a boundary may move to where the table changes most
@@ -32,16 +32,16 @@ Read = Callable[[np.ndarray], np.ndarray]  # from ascending row numbers to int32
 
 def find_blocks(table: CodedTable, target: Array, n_classes: int) -> np.ndarray | None:
     """The number of the first row of each block, or None if neighbours are not alike."""
-    if (n_rows := table.placement.total) < _FEWEST_ROWS:
+    if (n_rows := table.placement.total) < _MIN_ROWS:
         return None
-    columns, target = table.some_columns(_MOST_COLUMNS), target[: min(_MOST_TARGETS, target.shape[0]), :]
+    columns, target = table.some_columns(_MAX_COLUMNS), target[: min(_MAX_TARGETS, target.shape[0]), :]
     kinds = np.r_[table.kinds[columns], ["category" if n_classes else "number"] * target.shape[0]]
     is_feature, unordered = np.arange(len(kinds)) < len(columns), kinds == "category"
     continuous = np.r_[table.continuous[columns], np.full(target.shape[0], not n_classes)]
 
     def read(numbers: np.ndarray) -> np.ndarray:
         """Features are bins or codes, and a target is its rank among these rows."""
-        places = places_of(table.placement, numbers)
+        places = local_indices(table.placement, numbers)
         targets = gather_values(table.backend, table.placement, places, target)
         ranks = [np.searchsorted(np.unique(values), values) + 1 for values in targets]
         return np.vstack([table.read(places, columns), *ranks], dtype=np.int32)
@@ -55,11 +55,11 @@ def find_blocks(table: CodedTable, target: Array, n_classes: int) -> np.ndarray 
         sample, near, far = _sample(read, n_rows, length)
         near, far = (rows[sample[key, near] == sample[key, far]] for rows in (near, far))
     alike = _alike(sample, near, far, unordered, ~is_sorted, min(length // 2, _LONGEST_LAG))
-    # A target that is alike only misleads if some feature tells the trees where a row lies. A sorted
-    # measurement does, but new rows fall between its values, whereas a clock's lie beyond them.
+    # An autocorrelated target only biases validation if a sorted feature reveals a row's position, and new
+    # rows lie beyond that feature's values, as with a time index. For a measurement they lie between them.
     locators = (is_sorted & is_feature)[: len(columns)]
     measured = columns[locators & (continuous & (kinds == "number"))[: len(columns)]]
-    located = locators.any() and all(_is_clock(table, column) for column in measured.tolist())
+    located = locators.any() and all(_is_time_index(table, column) for column in measured.tolist())
     if not (alike & (is_feature | located)).any():
         return None
     return _boundaries(lambda numbers: read(numbers)[alike], unordered[alike], n_rows, length, key is None)
@@ -127,12 +127,12 @@ def _alike(
     return tested & clear & (close.sum(axis=1) < _NEARER * apart.sum(axis=1))
 
 
-def _is_clock(table: CodedTable, column: int) -> bool:
-    """Whether a sorted column holds whole numbers that keep pace with the rows, as a day's number does."""
+def _is_time_index(table: CodedTable, column: int) -> bool:
+    """Whether a sorted column holds whole numbers that grow evenly with the rows, as a day's number does."""
     edges, feature = table.bins.edges, table.features[column]
     upper = edges.upper[edges.starts[feature] : edges.starts[feature + 1] - 1]
     numbers = np.arange(1, 16, 2) * table.placement.total // 16
-    (bins,) = table.read(places_of(table.placement, numbers), np.array([column]))
+    (bins,) = table.read(local_indices(table.placement, numbers), np.array([column]))
     with np.errstate(over="ignore", invalid="ignore"):
         steps = abs(np.diff(upper.take(bins - 1, mode="clip")))
         return bool((upper % 0.5 == 0).all() and steps.max() < 1.2 * steps.min())

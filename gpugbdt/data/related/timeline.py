@@ -10,7 +10,7 @@ from ...backends.protocol import Backend
 from ...backends.tables import Array, Bins, as_float64
 from ...collective.communicator import Placement
 from ...collective.reductions import merged
-from ...collective.rows import gather_values, places_of
+from ...collective.rows import gather_values, local_indices
 from ..binning.edges import gather_sample
 from ..binning.selection import merged_bins
 from ..encoding.calendar import calendar_field, on_clock
@@ -19,7 +19,7 @@ from ..schema import DAY, Schema
 from ..sources import ALL, Source, dense
 
 _WINDOWS, _WINDOW_ROWS = 64, 256  # the order is judged on so many runs of so many consecutive rows
-_LATEST = 0.05  # the share of the rows that no split on time may part
+_LATEST = 0.05  # the share of the rows that no split on time may separate
 _YEAR = 365.25 * DAY
 
 
@@ -42,7 +42,7 @@ class Timeline(NamedTuple):
         )
 
     def before(self, cut: float) -> Timeline:
-        """As a forecast from then would have had it. The table's `end` stays."""
+        """The timeline of the rows before `cut`. The table's `end` stays."""
         return self._replace(sample=self.sample[self.sample < cut])
 
 
@@ -62,7 +62,7 @@ def find_timeline(
     if automatic:
         width = min(_WINDOW_ROWS, placement.total)
         starts = np.arange(_WINDOWS)[:, None] * (placement.total - width) // (_WINDOWS - 1)
-        places = places_of(placement, np.unique(starts + np.arange(width)))
+        places = local_indices(placement, np.unique(starts + np.arange(width)))
         evidence = list(map(_steps_in_order, gather_values(backend, placement, places, times)))
         if not evidence[best := evidence.index(max(evidence))]:
             return None
@@ -99,7 +99,7 @@ def _steps_in_order(times: np.ndarray) -> int:
 def with_coarser_time(
     backend: Backend, bins: Bins, schema: Schema, timeline: Timeline, yearly: bool = False, copy: bool = True
 ) -> Bins:
-    """Gives the latest rows one bin of time. All the future lands there, so a few rows must not decide it.
+    """Gives the latest rows one bin of time. All future rows fall in it, so it needs enough rows.
 
     If `yearly`, the only other edges are whole years before the end, and a time that is no date has none.
     In a first year, the day of year tells the time, and replaces it.

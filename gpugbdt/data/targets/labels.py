@@ -16,7 +16,7 @@ from ..sources import uploaded_vector
 from .numbers import only_column, take_rows, to_numbers
 
 _MAX_FRACTIONAL_CLASSES = 32  # more than these, and y is taken for a regression target
-_MOST_COUNTED = 1 << 16  # whole labels up to this magnitude are found without a sort
+_MAX_COUNTED = 1 << 16  # whole labels up to this magnitude are found without a sort
 
 
 def factorise(vector: Vector, name: str) -> tuple[Vector, Any]:
@@ -46,7 +46,7 @@ def _factorise_small(vector: Vector) -> tuple[Vector, Any] | None:
         return None
     numbers = values.view(np.uint8) if values.dtype == bool else values  # CuPy compiles slowly for booleans
     low, high = float(numbers.min()), float(numbers.max())
-    if not -_MOST_COUNTED <= low <= high <= _MOST_COUNTED:
+    if not -_MAX_COUNTED <= low <= high <= _MAX_COUNTED:
         return None
     whole, bits = values.astype(np.int32), f"i{values.itemsize}"  # a GPU would compare denormals as zeros
     if values.dtype.kind == "f" and any_true(whole.astype(values.dtype).view(bits) != values.view(bits)):

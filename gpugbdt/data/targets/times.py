@@ -173,14 +173,14 @@ def log_rank_scores(
     return (event - risk * sets.slots.spread(hazard))[None, :]
 
 
-def read_moments(times: Any, in_days: bool) -> np.ndarray:
+def read_curve_times(times: Any, in_days: bool) -> np.ndarray:
     """The `times` of a survival curve, as float64 on the host."""
     if np.ndim(times) == 0 or isinstance(times, range):
         times = list(times) if isinstance(times, range) else [times]
     vector = read_vector(off_gpu(times), "times")
     if vector.kind == "duration" and not in_days:
         raise ValueError("times holds durations, but the model's times were numbers, whose unit is unknown.")
-    moments = _amounts(vector, "times")
-    if not len(moments) or not (moments >= 0).all():
+    values = _amounts(vector, "times")
+    if not len(values) or not (values >= 0).all():
         raise ValueError("times must hold at least one time, and none that is negative or missing.")
-    return moments
+    return values

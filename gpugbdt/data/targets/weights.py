@@ -61,14 +61,14 @@ def scaled_weights(backend: Backend, weight: Array | None, ported: bool = False)
 def class_factors(
     backend: Backend, class_weight: Any, classes: np.ndarray, target: Array, weight: Array | None
 ) -> np.ndarray:
-    """What `class_weight` makes of each class's weights."""
+    """Each class's factor from `class_weight`."""
     xp = backend.xp
     if target.shape[0] > 1:
         raise ValueError("class_weight needs a y of one column. With several labels, use sample_weight.")
     if isinstance(class_weight, str) and class_weight == "balanced":
         share = xp.ones_like(target[0, :]) if weight is None else weight / peak(backend, weight)
         scale = fixed_point_scale(total(backend, share.shape[0]))
-        share = xp.ceil(share * scale) / scale  # so that no row counts for nothing
+        share = xp.ceil(share * scale) / scale  # so that no weight rounds to zero
         mass = fixed_point_sums(backend, share, scale, xp.astype(target[0, :], xp.int32), len(classes))
         return mass.sum() / np.count_nonzero(mass) / np.maximum(mass, 1)
     if not isinstance(class_weight, Mapping):

@@ -27,7 +27,7 @@ from ...model.curves import Curves, interpolate
 from ...training.survival import SurvivalObjective
 
 _KNOTS = 128
-_BIN_WIDTH, _MOST_BINS = 0.25, 256  # of the scores, in units of the errors
+_BIN_WIDTH, _MAX_BINS = 0.25, 256  # of the scores, in units of the errors
 _GRID, _REACH = 256, 20.0  # the levels at which the mean curve is tabulated, and how far beyond the scores
 _TURNBULL_SWEEPS = 20  # more would only fit noise
 _CORRECTIONS = 3  # for censoring that depends on the risk. One is enough for comparing slopes
@@ -128,7 +128,7 @@ class _Table:
         backend, xp, n = rows.backend, rows.backend.xp, len(knots)
         centre = peak(backend, score)
         low, high = centre - peak(backend, centre - score), peak(backend, score + centre) - centre
-        n_bins = min(math.ceil((high - low) * slope / _BIN_WIDTH), _MOST_BINS) + 1
+        n_bins = min(math.ceil((high - low) * slope / _BIN_WIDTH), _MAX_BINS) + 1
         width = (high - low) / max(n_bins - 1, 1) or 1.0
         self.risks = low + width * np.arange(n_bins)
         self.bin = xp.clip(xp.astype(xp.round((score - low) / width), xp.int64), 0, n_bins - 1)

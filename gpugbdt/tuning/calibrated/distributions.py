@@ -25,15 +25,15 @@ from .families import Family
 from .future import widened_in_future
 from .stages import fit_spread, in_every_row, spread_settings
 
-_FEWEST_ROWS = 5
+_MIN_ROWS = 5
 _ENOUGH_ERRORS = 100_000  # to learn a spread from. A larger table holds out fewer of its folds
 _SPREAD_FOLDS = 3
 _SWEEPS = 3  # between the spread and the tail, as constants
-_UNEVEN = 1.4  # the variance of the rows' log variances at which weighting them is worth four times the rows
-_WEIGHT_POWER, _WEIGHT_RANGE = 0.75, 3.5  # weights fall short of precisions, so that noisy rows still count
-_LOSS_TOLERANCE = 1.1  # the likelihood would give up the means of the noisy rows for those of the quiet ones
-_DOUBT = 3.0  # over the rows, widens the spread: it is an estimate, from errors that also chose the model
-_FEW_EVALUATED = 20  # rows, which say little of a spread
+_HETEROSCEDASTIC = 1.4  # the variance of log variances from which weighting gains like four times the rows
+_WEIGHT_POWER, _WEIGHT_RANGE = 0.75, 3.5  # damp and clip the weights, so that noisy rows still count
+_LOSS_TOLERANCE = 1.1  # weighting may raise the centre's unweighted loss by at most this factor
+_WIDENING = 3.0  # the log spread grows by this / rows, since the same errors chose the model
+_PRIOR_EVAL_ROWS = 20  # shrinks the shift from a small evaluation set
 _TAIL = 0.05  # left out at each end of the interval that sets the spread of the future
 
 
@@ -49,8 +49,8 @@ def train_distribution(ts: TrainingSet, family: Family) -> tuple[TrainingSet, Fi
     """The fit of the centre, and the forests of the spread and of any tail."""
     if (columns := ts.train.target.shape[0]) > 1:
         raise ValueError(f"A distribution needs a y with one column, not {columns}.")
-    if (n_rows := ts.train.total_rows) < _FEWEST_ROWS:
-        raise ValueError(f"Holding rows out needs {_FEWEST_ROWS} samples, but X has {n_rows} sample(s).")
+    if (n_rows := ts.train.total_rows) < _MIN_ROWS:
+        raise ValueError(f"Holding rows out needs {_MIN_ROWS} samples, but X has {n_rows} sample(s).")
     y, ts = ts.train.target, with_objectives(grouped(ts), family.centre(ts.objectives))
     best = _fit(ts, family, ts)
     if weighted := _by_precision(best.ts, family, best.parameters):
@@ -58,7 +58,7 @@ def train_distribution(ts: TrainingSet, family: Family) -> tuple[TrainingSet, Fi
         before, after = (one.parameters[0].loss(ts.train) for one in (best, other))
         best = other if other.loss < best.loss and after <= _LOSS_TOLERANCE * before else best
     ts, fit, (centre, spread, *tail), _, of_centre = best
-    spread = spread.moved(_DOUBT / n_rows)
+    spread = spread.moved(_WIDENING / n_rows)
     if _evaluation_decides(ts):
         spread = spread.moved(_shift_to_evaluation(ts, family, [centre, spread, *tail]))
     else:
@@ -104,7 +104,7 @@ def _of_tail(errors: Objective, spread: Parameter) -> Objective:
 
 
 def _by_precision(ts: TrainingSet, family: Family, parameters: list[Parameter]) -> list[Objective] | None:
-    """The centre's objectives given the other parameters, or None if those would change little."""
+    """The centre's objectives with inverse-variance weights, or None if those would change little."""
     backend = ts.backend
 
     def weighted(rows: Objective, centre: Array, spread: Array, *tail: Array) -> tuple[Objective, float]:
@@ -115,8 +115,8 @@ def _by_precision(ts: TrainingSet, family: Family, parameters: list[Parameter]) 
         result = replace(rows, weight=weight if rows.weight is None else weight * rows.weight)
         return family.refined(result, spread, *tail), rows.mean(0, excess * excess)
 
-    rows, unevenness = weighted(ts.train, *(parameter.score for parameter in parameters))
-    if unevenness < _UNEVEN and not family.has_tail:
+    rows, heteroscedasticity = weighted(ts.train, *(parameter.score for parameter in parameters))
+    if heteroscedasticity < _HETEROSCEDASTIC and not family.has_tail:
         return None
     objectives = [rows, *ts.objectives[1:]]
     if _evaluation_decides(ts):
@@ -152,10 +152,10 @@ def _evaluation_scores(ts: TrainingSet, parameters: list[Parameter]) -> list[Arr
 
 
 def _shift_to_evaluation(ts: TrainingSet, family: Family, parameters: list[Parameter]) -> float:
-    """An evaluation set that chooses the rounds stands for the new rows, so the spread is to suit it too."""
+    """An evaluation set that chooses the rounds represents new rows, so calibrate the spread on it too."""
     centre, spread, *tail = _evaluation_scores(ts, parameters)
     errors = family.spread(ts.objectives[-1], centre)
     shift = best_shift(replace(errors, extra=tail[0][0, :]) if tail else errors, spread)
     n_rows = errors.total_rows
     chance = 2 / n_rows  # the square of two standard errors of a normal spread's score
-    return shift * (shift * shift / (shift * shift + chance)) * (n_rows / (n_rows + _FEW_EVALUATED))
+    return shift * (shift * shift / (shift * shift + chance)) * (n_rows / (n_rows + _PRIOR_EVAL_ROWS))

@@ -29,7 +29,7 @@ _LOG_ROUNDING, _DEVIANCE_ROUNDING = 1e-13, 1e-6  # the relative rounding errors 
 _NO_ERROR = 1e-6  # stands in for the typical error, where the target is 0 throughout
 # One row's error adds at most this share of the variance, or else counts as five standard deviations.
 _ONE_ROW, _FIVE_DEVIATIONS = 0.05, 25.0
-_LEAST_EXCESS = 1e-6  # of a count's variance over its mean. SciPy's probability would round to 1
+_MIN_EXCESS = 1e-6  # of a count's variance over its mean. SciPy's probability would round to 1
 _FIRST_TAIL = 1.0  # nearly 4 degrees of freedom
 
 
@@ -161,7 +161,7 @@ class NegativeBinomial(Family):
         )
 
     def frozen(self, centre: np.ndarray, spread: np.ndarray, *df: np.ndarray) -> Any:
-        excess = np.maximum(centre * spread**2, _LEAST_EXCESS)
+        excess = np.maximum(centre * spread**2, _MIN_EXCESS)
         return _stats().nbinom(centre / excess, 1 / (1 + excess))
 
 

@@ -1,4 +1,4 @@
-"""Widens the spread of rows that are later than all training rows, by what past forecasts needed."""
+"""Widens the spread of rows that are later than all training rows, as much as backtests needed."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from ..search import cross_scores
 from ..training_set import TrainingSet
 
 _N_SPLITS, _FORECASTS = 5, 3  # each of the last three fifths of the rows, from those before it
-_STEP, _STRIDE, _MOST_STEPS = 1 / 64, 16, 512  # of the log of the spread
+_STEP, _STRIDE, _MAX_STEPS = 1 / 64, 16, 512  # of the log of the spread
 
-# From some rows, their centres' scores and a shift of the spread, to a mask of the intervals that hold.
+# From some rows, their centres' scores and a shift of the spread, to a mask of the covered rows.
 Covers = Callable[[Array, Array, float], Array]
 
 
@@ -44,7 +44,7 @@ def widened_in_future(
 
     # A skewed distribution covers less again once it is too wide, so approach in strides before bisecting.
     top = 0
-    while top < _MOST_STEPS and covered(top) < coverage and covered(top) <= covered(top + _STRIDE):
+    while top < _MAX_STEPS and covered(top) < coverage and covered(top) <= covered(top + _STRIDE):
         top += _STRIDE
     shift = _STEP * bisect_left(range(top), coverage, max(top - _STRIDE, 0), key=covered)
     feature, n_rows = ts.data.schema.features_of(timeline.column)[-1], ts.train.total_rows

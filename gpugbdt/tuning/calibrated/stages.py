@@ -1,4 +1,4 @@
-"""What the fits share that learn a spread from the held-out errors of a centre."""
+"""Shared steps of the fits that learn a spread from a centre's held-out errors."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _SPREAD_TREES = Hyperparameters(
 
 
 def in_every_row(ts: TrainingSet, held_out: HeldOut, values: Array, others: Array | None = None) -> Array:
-    """`values` (1, rows) of the held-out rows in their places, among `others` or else missing values."""
+    """Scatters the held-out rows' `values` (1, rows) into `others`, or else into NaN."""
     backend, n_rows = ts.backend, ts.train.n_rows
     if not ts.config.splits and held_out.rows.shape[0] == n_rows:
         return values
@@ -39,7 +39,7 @@ def in_every_row(ts: TrainingSet, held_out: HeldOut, values: Array, others: Arra
 
 
 def spread_settings(config: BoostingConfig) -> dict[str, Any]:
-    """Changes to the configuration: rounds are always automatic, and penalties in the centre's units go."""
+    """Changes to the configuration: rounds are always automatic, and the centre's penalties are reset."""
     penalties = {"min_child_weight": None, "reg_lambda": None, "max_delta_step": None}
     return penalties | {
         "reg_alpha": 0.0,

@@ -26,7 +26,7 @@ from .baseline import calibrated
 _N_SPLITS = 5
 _PILOT = Hyperparameters(learning_rate=0.4, max_depth=4, colsample_bynode=0.7, reg_lambda_factor=5)
 _HELD_OUT_EVENTS = 150  # they give the scale to about 6%
-_MOST_UPDATES, _ROUNDS_PER_UPDATE = 20, 4  # of the scale, in the pilot fit
+_MAX_UPDATES, _ROUNDS_PER_UPDATE = 20, 4  # of the scale, in the pilot fit
 _MIN_GAIN = 0.01  # in log likelihood per event, which is about the share by which the scale falls
 _CALIBRATION_ROWS = 1000  # fewer can choose the wrong distribution of errors, and more gain nothing
 # With this many events for each leaf times the learning rate, trees overfit too little to affect the curves.
@@ -64,7 +64,7 @@ def pilot_scale(ts: TrainingSet) -> float:
     event = event if held_out.weight is None else event * held_out.weight
     min_gain = _MIN_GAIN * float(exact_sum(backend, event))
     best = fit._replace(shift=0.0, loss=math.inf)
-    for _ in range(_MOST_UPDATES):
+    for _ in range(_MAX_UPDATES):
         for booster in boosters:
             booster.score += best.shift
             booster.objective = cast(AFTObjective, booster.objective).with_scale(best.scale)

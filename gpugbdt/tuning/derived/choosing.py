@@ -1,7 +1,7 @@
 """Chooses derived columns: those that best explain the residuals of a quick pilot model.
 
-All rows have a say, the held-out ones included. The evidence that a column needs is therefore so strong that
-one which only fits noise, and would flatter the validation, is seldom taken.
+The choice uses all rows, the held-out ones included. The significance threshold is therefore high, so that
+a column which only fits noise, and would bias the validation, is seldom chosen.
 """
 
 from __future__ import annotations
@@ -28,11 +28,11 @@ from .combinations import choose_combinations
 from .numbers import choose_numbers
 from .residuals import run_pilot
 
-_FEW_ROWS = 100  # they cannot tell hundreds of candidates apart
+_FEW_ROWS = 100  # too few to compare hundreds of candidates
 _GENERATIONS = 3  # each has its own pilot, and may build on the columns of the earlier ones
-_MOST_TERMS = 4  # which keeps a name readable
+_MAX_TERMS = 4  # which keeps a name readable
 _NUMBERS, _CATEGORIES = 12, 8  # how many columns are tried, by descending gain in the pilot
-_FEWEST_BINS = 8  # a numeric column with fewer values is left alone
+_MIN_BINS = 8  # a numeric column with fewer values is left alone
 _ROWS_FOR_NUMBERS = 10_000  # combinations of categories need more, so that their levels recur
 _COMBINED_FEATURES, _COMBINED_LEVELS = 56, 1 << 22  # at most, over all pairs
 
@@ -100,7 +100,7 @@ def _allowed(schema: Schema, keeps: Callable[[Sequence[int]], bool]) -> Callable
         if any(times) and not (all(times) and derived.scale == -1):  # only their difference means anything
             return False
         is_new = (derived.operation, frozenset(derived.operands), derived.scale) not in known
-        return is_new and len(own) <= _MOST_TERMS and keeps(own)
+        return is_new and len(own) <= _MAX_TERMS and keeps(own)
 
     return allowed
 
@@ -125,7 +125,7 @@ def _numeric_values(ts: TrainingSet, ranked: list[int], rows: np.ndarray) -> dic
     for number in ranked:
         if len(features) < _NUMBERS and not _is_category(schema, number):
             feature = schema.features_of(number)[-1]
-            features |= {number: feature} if n_bins[feature] > _FEWEST_BINS else {}
+            features |= {number: feature} if n_bins[feature] > _MIN_BINS else {}
     return _read(ts, ts.data.sets[0].source, features, rows) if features else {}
 
 

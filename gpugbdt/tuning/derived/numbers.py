@@ -14,7 +14,7 @@ from ...data import arithmetic_program, fences
 from ...data.schema import Derived
 from .residuals import Pilot, agreement, rough_agreement, without_means
 
-_MOST_CHOSEN, _SHORTLIST = 5, 20
+_MAX_CHOSEN, _SHORTLIST = 5, 20
 _STANDARD_ERRORS = 3.0  # of evidence, among some hundreds of candidates
 _CELLS = 10  # that a candidate's values are cut into
 _ROWS_FOR_CUTS = 1024
@@ -27,7 +27,7 @@ def choose_numbers(
     backend: Backend, values: Mapping[int, np.ndarray], codes: Mapping[int, np.ndarray], pilot: Pilot,
     allowed: Callable[[Derived], bool],
 ) -> list[Derived]:  # fmt: skip
-    """Takes the candidate that best explains the residuals, takes that out of them, and repeats.
+    """Forward selection: take the candidate that best explains the residuals, remove its fit, and repeat.
 
     `values` and `codes` have a sample of some numeric and of some category columns, by their numbers.
     """
@@ -40,7 +40,7 @@ def choose_numbers(
     residuals = pilot.residuals
     shortlist = sorted(cells, key=lambda d: -rough_agreement(cells[d], residuals))[:_SHORTLIST]
     evidence, chosen = dict.fromkeys(shortlist, np.inf), list[Derived]()
-    while evidence and len(chosen) < _MOST_CHOSEN:
+    while evidence and len(chosen) < _MAX_CHOSEN:
         evidence = {d: z for d in evidence if (z := agreement(cells[d], residuals)) > _STANDARD_ERRORS}
         if evidence:
             chosen.append(best := max(evidence, key=evidence.__getitem__))
@@ -50,7 +50,7 @@ def choose_numbers(
 
 
 def _spread(values: np.ndarray) -> float:
-    """The distance between the outer tenths of the finite values, or else their range."""
+    """The interdecile range of the finite values or, if that is 0, their range."""
     ordered = np.sort(values[np.isfinite(values)])
     if not len(ordered):
         return 0.0

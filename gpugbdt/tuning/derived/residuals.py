@@ -1,4 +1,4 @@
-"""What a quick model leaves unexplained in a sample of rows, and how much of that some cells explain."""
+"""A pilot model's residuals in a sample of rows, and tests of whether a partition explains them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...collective.rows import gather_values, places_of
+from ...collective.rows import gather_values, local_indices
 from ...formulas.sums import ordered_sum
 from ...training.config import Hyperparameters
 from ...training.gradients import Gradients
@@ -18,7 +18,7 @@ from ..training_set import TrainingSet
 
 _PILOT = Hyperparameters(learning_rate=0.3, max_depth=2, reg_lambda_factor=10, robust_rows=5.0)
 _PILOT_ROUNDS = 32
-_MOST_OUTPUTS, _OUTPUTS_LOOKED_AT = 3, 16
+_MAX_OUTPUTS, _OUTPUTS_LOOKED_AT = 3, 16
 _CLIP = 4.0  # standard deviations
 _PRIOR_ROWS = 5  # shrink a cell's mean
 
@@ -38,7 +38,7 @@ def run_pilot(ts: TrainingSet, rows: np.ndarray) -> Pilot:
     """`rows` are the global indices of the sample."""
     schema, train, placement = ts.data.schema, ts.train, ts.data.sets[0].placement
     assert placement is not None
-    places = places_of(placement, rows)
+    places = local_indices(placement, rows)
     hyper = replace(_PILOT, derived=tuple(range(len(schema.derived))))
     booster = new_booster(ts, hyper, tree_parameters(ts, hyper), ts.objectives)
     run(booster, _PILOT_ROUNDS, [])
@@ -60,8 +60,8 @@ def run_pilot(ts: TrainingSet, rows: np.ndarray) -> Pilot:
     if train.loss.link.probabilities:  # the classes in which most is left to learn
         outputs.sort(key=lambda k: -residuals[k][0])
     return Pilot(
-        np.stack([residuals[k][1] for k in outputs[:_MOST_OUTPUTS]]),
-        np.stack([sampled(first, k)[1] for k in outputs[:_MOST_OUTPUTS]]),
+        np.stack([residuals[k][1] for k in outputs[:_MAX_OUTPUTS]]),
+        np.stack([sampled(first, k)[1] for k in outputs[:_MAX_OUTPUTS]]),
         np.argsort(-gain, kind="stable").tolist(),
     )
 
@@ -84,7 +84,7 @@ def rough_agreement(cell: np.ndarray, residuals: np.ndarray) -> float:
 
 
 def agreement(cell: np.ndarray, residuals: np.ndarray) -> float:
-    """How far the residuals of different rows agree within the rows' cells, in standard errors."""
+    """The covariance of residuals between different rows of the same cell, in standard errors."""
     weight, excess, variance = 1 / (np.bincount(cell) + _PRIOR_ROWS), 0.0, 0.0
     for own in residuals:
         square = own * own
