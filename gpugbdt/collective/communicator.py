@@ -78,9 +78,9 @@ class Communicator:
         if flat.size < _LONG or self.total(int(np.count_nonzero(flat))) > flat.size // 4:
             return self.add(array)
         filled = np.flatnonzero(flat != 0)
-        for rank, (places, values) in enumerate(self.gather((filled, flat[filled]))):
+        for rank, (indices, values) in enumerate(self.gather((filled, flat[filled]))):
             if rank != self.rank:
-                flat[places] += values
+                flat[indices] += values
         return array
 
     def abort(self) -> None:

@@ -77,12 +77,12 @@ class _WeightUpTo:
     def __init__(self, keys: np.ndarray, weight: np.ndarray, group: np.ndarray) -> None:
         order = np.argsort(keys)
         self.keys = keys[order]
-        places = np.sort(group[order].astype(np.int64) << 32 | np.arange(len(order)))
-        self.places, self.running = places, np.append(0, np.cumsum(weight[order[places & 0xFFFFFFFF]]))
+        indices = np.sort(group[order].astype(np.int64) << 32 | np.arange(len(order)))
+        self.indices, self.running = indices, np.append(0, np.cumsum(weight[order[indices & 0xFFFFFFFF]]))
 
     def __call__(self, group: np.ndarray, limit: np.ndarray) -> np.ndarray:
-        end = np.searchsorted(self.places, group << 32 | np.searchsorted(self.keys, limit, side="right"))
-        return self.running[end] - self.running[np.searchsorted(self.places, group << 32)]
+        end = np.searchsorted(self.indices, group << 32 | np.searchsorted(self.keys, limit, side="right"))
+        return self.running[end] - self.running[np.searchsorted(self.indices, group << 32)]
 
 
 def _narrow(

@@ -1,4 +1,4 @@
-"""Converts between local row indices (places) and global ones (numbers), and gathers rows from shards."""
+"""Converts between local row indices and global ones (numbers), and gathers rows from shards."""
 
 from __future__ import annotations
 
@@ -26,32 +26,32 @@ def local_indices(placement: Placement, numbers: np.ndarray) -> np.ndarray:
     return np.concatenate([numbers[:0], *(within(numbers, first, n) + at for first, n, at in stretches)])
 
 
-def _global_indices(placement: Placement, places: np.ndarray) -> np.ndarray:
-    """The global indices of the rows at the local indices `places`."""
+def _global_indices(placement: Placement, indices: np.ndarray) -> np.ndarray:
+    """The global indices of the rows at these local `indices`."""
     ends = np.cumsum(placement.lengths)
-    stretch = np.searchsorted(ends, places, side="right")
-    return places + (placement.firsts - (ends - placement.lengths))[stretch]
+    stretch = np.searchsorted(ends, indices, side="right")
+    return indices + (placement.firsts - (ends - placement.lengths))[stretch]
 
 
 def gather_rows(
-    backend: Backend, placement: Placement, places: np.ndarray, read: Callable[[Array], np.ndarray]
+    backend: Backend, placement: Placement, indices: np.ndarray, read: Callable[[Array], np.ndarray]
 ) -> np.ndarray:
-    """The values of the rows at every shard's `places`, in the order of the whole table.
+    """The values of the rows at every shard's `indices`, in the order of the whole table.
 
     `read` takes local indices on the device, and returns a host array with the rows along its last axis.
     """
-    own = _global_indices(placement, places), read(backend.asarray(places))
+    own = _global_indices(placement, indices), read(backend.asarray(indices))
     numbers, values = (np.concatenate(p, axis=-1) for p in zip(*backend.comm.gather(own), strict=True))
     return values if (numbers[1:] > numbers[:-1]).all() else values[..., np.argsort(numbers)]
 
 
-def gather_values(backend: Backend, placement: Placement, places: np.ndarray, values: Array) -> np.ndarray:
+def gather_values(backend: Backend, placement: Placement, indices: np.ndarray, values: Array) -> np.ndarray:
     """`gather_rows` of an array on the device."""
 
     def read(rows: Array) -> np.ndarray:
         return backend.to_host(backend.xp.take(values, rows, axis=values.ndim - 1))
 
-    return gather_rows(backend, placement, places, read)
+    return gather_rows(backend, placement, indices, read)
 
 
 def row_numbers(backend: Backend, placement: Placement) -> Array:

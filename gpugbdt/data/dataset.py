@@ -115,10 +115,10 @@ def _split(table: Table, named: dict[str, Any]) -> RawData:
         for name in listed:
             if not isinstance(name, str | int | tuple) or names.count(name) != 1:
                 raise ValueError(f"{field} must name one of the batch's columns, but {name!r} does not.")
-        places = [names.index(name) for name in listed]
-        taken.update(places)
-        fields[field] = table.select(places) if len(places) > 1 else table.column(places[0])
-    return RawData(table.select([place for place in range(len(names)) if place not in taken]), **fields)
+        indices = [names.index(name) for name in listed]
+        taken.update(indices)
+        fields[field] = table.select(indices) if len(indices) > 1 else table.column(indices[0])
+    return RawData(table.select([index for index in range(len(names)) if index not in taken]), **fields)
 
 
 def unwrapped(given: RawData) -> RawData:

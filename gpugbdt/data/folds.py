@@ -46,11 +46,14 @@ class SharedBins:
         whole = self._whole(backend, schema, numbers, max_bin)
         is_shared = np.isin(schema.column_of_feature, numbers)
         shared, own = np.flatnonzero(is_shared), np.flatnonzero(~is_shared)
-        places = xp.concat([xp.arange(whole.n_rows) if rows.kept is None else rows.kept for rows in sets])
-        columns, chunks = backend.empty_bins(len(is_shared), places.shape[0]), [as_chunk(shared, whole.edges)]
-        step = backend.block_cells // places.shape[0] + 1
+        indices = xp.concat([xp.arange(whole.n_rows) if rows.kept is None else rows.kept for rows in sets])
+        columns, chunks = (
+            backend.empty_bins(len(is_shared), indices.shape[0]),
+            [as_chunk(shared, whole.edges)],
+        )
+        step = backend.block_cells // indices.shape[0] + 1
         for source, target in _stretches(shared, step):
-            columns[target, :] = xp.take(whole.columns[source, :], places, axis=1)
+            columns[target, :] = xp.take(whole.columns[source, :], indices, axis=1)
         if len(own):
             bins = bin_table(backend, [_selected(one, own) for one in sources], schema.n_levels[own], max_bin)
             assert isinstance(bins, DenseBins)
@@ -63,8 +66,8 @@ class SharedBins:
         """Another fold may find other columns blank, or read their text as categories."""
         if (key := tuple((n, schema.columns[n].kind) for n in numbers)) not in self._binned:
             some = Schema(tuple(schema.columns[n] for n in numbers))
-            places = numbers if len(numbers) < len(schema.columns) else range(len(numbers))
-            bins = bin_table(backend, [table_source(self.table, some, places)], some.n_levels, max_bin)
+            indices = numbers if len(numbers) < len(schema.columns) else range(len(numbers))
+            bins = bin_table(backend, [table_source(self.table, some, indices)], some.n_levels, max_bin)
             assert isinstance(bins, DenseBins)
             self._binned[key] = bins
         return self._binned[key]
@@ -85,12 +88,12 @@ class _SomeRows(Table):
         super().__init__((len(rows), whole.shape[1]), lambda _: None, whole.names, ordered=whole.ordered)
         self.whole, self.rows = whole, rows
 
-    def vector(self, place: int, wants_text: bool = False) -> Vector:
-        return self.whole.vector(place, wants_text).take(self.rows)
+    def vector(self, index: int, wants_text: bool = False) -> Vector:
+        return self.whole.vector(index, wants_text).take(self.rows)
 
 
 def _stretches(features: np.ndarray, most: int) -> Iterator[tuple[slice, slice]]:
-    """Up to `most` consecutive features at a time: their places among these, and their numbers."""
+    """Up to `most` consecutive features at a time: their indices among these, and their numbers."""
     starts = np.flatnonzero((np.diff(features, prepend=-2) > 1) | (np.arange(len(features)) % most == 0))
     for start, end in itertools.pairwise([*starts.tolist(), len(features)]):
         yield slice(start, end), slice(int(features[start]), int(features[end - 1]) + 1)

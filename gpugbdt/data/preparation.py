@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     query: Array | None  # int64 (rows,): the rank of the row's qid among the shard's distinct ones
     placement: Placement | None = None  # from `place_rows`; None if the shards' rows follow by rank
     grouping: Grouping | None = None  # None until `with_grouping` has looked for related rows
-    kept: Array | None = None  # their places among the shard's given rows; None if that is all
+    kept: Array | None = None  # their indices among the shard's given rows; None if that is all
     reread: Callable[[Schema], Source] | None = None  # the same rows, by another schema of the same columns
     times: Times | None = None  # if y holds times to an event. The target is then their log-rank scores
 
@@ -51,9 +51,9 @@ class Rows(NamedTuple):
     def gather(self, backend: Backend, source: Source, numbers: np.ndarray, features: Index) -> np.ndarray:
         """Float64 (features, rows) on the host, from a source of these rows, by their global `numbers`."""
         assert self.placement is not None
-        places = local_indices(self.placement, numbers)
-        own = backend.to_host(as_float64(dense(source).read(backend, places, features))).T
-        return gather_rows(backend, self.placement, places, lambda _: own)
+        indices = local_indices(self.placement, numbers)
+        own = backend.to_host(as_float64(dense(source).read(backend, indices, features))).T
+        return gather_rows(backend, self.placement, indices, lambda _: own)
 
 
 class Prepared(NamedTuple):

@@ -77,7 +77,7 @@ def scan_batches(backend: Backend, batches: Batches, labels: bool, censored: boo
         lengths.append(table.shape[0])
         if training:
             own.irregular |= (irregular := _irregular_columns(table))
-            own.coded.update(place for place in irregular if table.vector(place).codes is not None)
+            own.coded.update(index for index in irregular if table.vector(index).codes is not None)
         own.headers.setdefault((table.shape[1], *(table.names or ())), table.header())
         own.stored.append(None if table.sparse is None else table.sparse.nnz)
         own.y_text.add(y.dtype if isinstance(y, np.ndarray) and y.dtype.kind in "US" else None)
@@ -127,16 +127,16 @@ def _irregular_columns(table: Table) -> set[int]:
         return set(range(table.shape[1]))
     if not beyond_float(table.dense):
         return set()
-    return {place for place in range(table.shape[1]) if beyond_float(table.dense[:, place])}
+    return {index for index in range(table.shape[1]) if beyond_float(table.dense[:, index])}
 
 
 class KeptBatch(NamedTuple):
     """A batch's rows of positive weight."""
 
     table: Table
-    kept: Any  # their places in the table, on its device; None for all
+    kept: Any  # their indices in the table, on its device; None for all
     first: int  # the number of the first among the kept rows of all shards
-    span: slice  # their places among the shard's kept rows
+    span: slice  # their indices among the shard's kept rows
 
     def among(self, numbers: np.ndarray) -> np.ndarray:
         """The indices among these rows of those that have one of the ascending global `numbers`."""

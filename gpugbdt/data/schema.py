@@ -41,7 +41,7 @@ class Column:
     edges, `anchors`, and its feature is instead the number of those below the value. In front of a column's
     own features come its `added` ones, such as a datetime's `calendar`.
 
-    A "category" has `levels`, and a value's code is its place among them. Without `statistics` it is one
+    A "category" has `levels`, and a value's code is its index among them. Without `statistics` it is one
     categorical feature that holds the code, or NaN for a missing value. An unseen value is NaN too, or has
     a `spare_code` after the last level's. With `statistics` it is one feature per column of those, whose row
     is the code; the row after the last level's serves missing values, and the next one unseen values. The

@@ -15,7 +15,7 @@ from ..collective.rows import within
 from .containers.arrays import beside, module_of
 from .containers.vectors import Vector
 
-Index: TypeAlias = Any  # a slice, or an ascending array of places
+Index: TypeAlias = Any  # a slice, or an ascending array of indices
 Feature: TypeAlias = Callable[[Index], Any]  # some rows' values as numbers, with NaN for missing
 ALL = slice(None)
 _NO_CODES = np.empty(0, np.int32)
@@ -90,8 +90,8 @@ class ColumnSource:
             if isinstance(self.near, np.ndarray):
                 return backend.join_columns(_as_stored(chosen, rows), (n_rows, len(chosen)))
             block = module_of(self.near).empty((len(chosen), n_rows))
-            for place, feature in enumerate(chosen):
-                block[place] = as_float64(feature(rows))
+            for index, feature in enumerate(chosen):
+                block[index] = as_float64(feature(rows))
         return backend.asarray(block).T
 
 
@@ -154,7 +154,7 @@ def total_rows(source: Source) -> int:
 
 
 def parts(source: Source) -> Iterator[tuple[int, Source]]:
-    """Sources that are quick to read, each with the place of its first row."""
+    """Sources that are quick to read, each with the index of its first row."""
     first = 0
     for part in source.visit() if isinstance(source, Chain) else [source]:
         yield first, part

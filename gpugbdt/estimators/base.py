@@ -244,10 +244,10 @@ class ForestEstimator(ExplainExportMixin, BaseEstimator):
             stage = self.forest_.rounds(number, number + 1)
             with backend.session():
                 parts = []
-                for place, rows in enumerate(blocks):
-                    score = backend.asarray(scores[place])
+                for index, rows in enumerate(blocks):
+                    score = backend.asarray(scores[index])
                     backend.add_scores(stage, source.read(backend, rows, slice(None)), score)
-                    scores[place] = _on_device_of(X, backend, score)
+                    scores[index] = _on_device_of(X, backend, score)
                     parts.append(_on_device_of(X, backend, finish(backend, output, score)))
                 result = _joined(parts)
             yield result

@@ -128,7 +128,7 @@ def _hint(kind: Any, name: str, method: str) -> str | None:
         return f"leave it out, since {_NEEDLESS[name]}"
     choices = [(name, ""), *((ours, more) for ours, more, theirs in _OURS if name in theirs.split())]
     for ours, more in choices:
-        for place, words in (("__init__", "the constructor's"), ("fit", "fit's")):
-            if ours in (_keywords_of(getattr(kind, place)) or ()):
-                return f"use {ours}{more}" if place == method else f"use {words} {ours}{more}"
+        for owner, words in (("__init__", "the constructor's"), ("fit", "fit's")):
+            if ours in (_keywords_of(getattr(kind, owner)) or ()):
+                return f"use {ours}{more}" if owner == method else f"use {words} {ours}{more}"
     return "it has nothing like it" if len(choices) > 1 else None

@@ -73,13 +73,13 @@ def listed_splits(cv: Any, given: RawData, n_rows: int, among: np.ndarray | None
 
 
 def among_kept(splits: list[Split], kept: np.ndarray | None) -> list[Split]:
-    """The splits as places among the rows of positive weight."""
+    """The splits as indices among the rows of positive weight."""
     if kept is not None:
-        splits = [(_places(kept, train), _places(kept, held)) for train, held in splits]
+        splits = [(_indices(kept, train), _indices(kept, held)) for train, held in splits]
     if not all(len(train) and len(held) for train, held in splits):
         raise ValueError("A split of cv has no rows of positive weight to train on, or none to hold out.")
     return splits
 
 
-def _places(kept: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _indices(kept: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.isin(kept, rows))

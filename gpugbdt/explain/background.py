@@ -100,9 +100,9 @@ def _quantiles_from_splits(forest: Forest, schema: Schema, feature: int) -> np.n
         return np.full(BACKGROUND_ROWS, np.nan)
     # Splits near the root count most, since other columns' splits have selected their rows least.
     size = np.square(forest.cover[nodes] / forest.cover[nodes].max())
-    thresholds, place = np.unique(forest.threshold[nodes], return_inverse=True)
-    weight = np.bincount(place, size)
-    below = isotonic_regression(np.bincount(place, size * trees.share[nodes]) / weight, sample_weight=weight)
+    thresholds, index = np.unique(forest.threshold[nodes], return_inverse=True)
+    weight = np.bincount(index, size)
+    below = isotonic_regression(np.bincount(index, size * trees.share[nodes]) / weight, sample_weight=weight)
     middles = np.r_[
         thresholds[0], thresholds[:-1] / 2 + thresholds[1:] / 2, np.nextafter(thresholds[-1], np.inf)
     ]

@@ -14,15 +14,15 @@ from ..data.schema import Schema
 def input_values(X: Any, schema: Schema) -> Array:
     """A copy of the model's columns of `X`, as `Explanation.data`."""
     table = open_table(X)
-    xp, places = table.module, find_columns(table, schema, "the model")
+    xp, indices = table.module, find_columns(table, schema, "the model")
     if table.dense is not None and not isinstance(table.dense, np.ma.MaskedArray):
-        in_order = isinstance(places, range)
-        return (table.dense if in_order else table.dense[:, places]).astype(np.float64, copy=in_order)
+        in_order = isinstance(indices, range)
+        return (table.dense if in_order else table.dense[:, indices]).astype(np.float64, copy=in_order)
     if table.in_sparse is not None and table.in_sparse.all():
-        return table.sparse.toarray()[:, list(places)].astype(np.float64, copy=False)
-    vectors = [table.vector(place) for place in places]
+        return table.sparse.toarray()[:, list(indices)].astype(np.float64, copy=False)
+    vectors = [table.vector(index) for index in indices]
     numeric = all(vector.kind == "number" for vector in vectors)
-    data = xp.empty((table.shape[0], len(places)), np.float64 if numeric else object)
+    data = xp.empty((table.shape[0], len(indices)), np.float64 if numeric else object)
     for j, vector in enumerate(vectors):
         if numeric:
             vector = vector.decoded()

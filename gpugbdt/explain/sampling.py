@@ -48,8 +48,8 @@ class Sampler:
     """The draws are fixed, so a row's effects depend on nothing but the row."""
 
     def __init__(self, forest: Forest, schema: Schema, plan: ShapPlan, background: np.ndarray) -> None:
-        operands, places, _ = reading_of(schema)
-        self.inputs, derivation = program(schema, places, plan.features.tolist())
+        operands, indices, _ = reading_of(schema)
+        self.inputs, derivation = program(schema, indices, plan.features.tolist())
         self.n_players, self.unit = len(plan.operands) + 1, plan.unit
         player = np.full(len(schema.columns), len(plan.operands))
         player[plan.operands] = np.arange(len(plan.operands))

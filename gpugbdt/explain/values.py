@@ -111,9 +111,9 @@ def _pairs_by_column(backend: Backend, plan: ShapPlan, both: Array, effects: Eff
     """From the effects of pairs of players, (rows, players, players, outputs). The diagonal is zero."""
     xp, n = backend.xp, len(plan.operands)
     first, n_rows, n_outputs = len(plan.columns) - n, both.shape[0], both.shape[3]
-    place = np.zeros((n + 1, n + 1), np.int64)
-    place[np.triu_indices(n + 1, 1)] = np.arange(effects.pairs.shape[1])
-    sampled = xp.take(effects.pairs, backend.asarray((place + place.T).ravel()), axis=1)
+    index = np.zeros((n + 1, n + 1), np.int64)
+    index[np.triu_indices(n + 1, 1)] = np.arange(effects.pairs.shape[1])
+    sampled = xp.take(effects.pairs, backend.asarray((index + index.T).ravel()), axis=1)
     sampled = xp.reshape(sampled, (n_rows, n + 1, n + 1, n_outputs))
     among_operands = sampled[:, :n, :n, :] * backend.asarray(1 - np.eye(n, dtype=np.int64)[:, :, None])
 

@@ -70,8 +70,8 @@ class DenseBinner:
         for number, first, block in self._visit(train, chunks):
             bins = xp.empty(block.shape[::-1], dtype=xp.uint8)
             self.backend.bin_block(block, own[number], bins, 0)
-            for place, feature in enumerate(chunks[number].tolist()):
-                self.columns[feature, first : first + block.shape[0]] = bins[place, :]
+            for index, feature in enumerate(chunks[number].tolist()):
+                self.columns[feature, first : first + block.shape[0]] = bins[index, :]
 
     def reuse(self, known: Bins, n_rows: int) -> None:
         assert isinstance(known, DenseBins)

@@ -109,7 +109,7 @@ def _only_rounding(
 
 
 def _fetch(backend: Backend, values: Array, index: np.ndarray) -> np.ndarray:
-    """A few of the device's values. Their places are worked out on the host, which a GPU need not compile."""
+    """A few of the device's values. The host computes their indices, so a GPU compiles nothing."""
     return backend.to_host(backend.xp.take(values, backend.asarray(index.ravel()))).reshape(index.shape)
 
 
@@ -133,7 +133,7 @@ def sample_rows(n_rows: int) -> slice | np.ndarray:
 
 
 def sample_indices(placement: Placement) -> np.ndarray:
-    """The places among a shard's rows of those that are in the sample."""
+    """The indices among a shard's rows of those that are in the sample."""
     return local_indices(placement, np.r_[sample_rows(placement.total)])
 
 

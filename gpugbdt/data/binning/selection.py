@@ -21,8 +21,8 @@ def taken_bins(backend: Backend, bins: Bins, features: np.ndarray) -> Bins:
     columns = bins.columns[:count, :]
     if features[-1] >= count:
         columns = backend.empty_bins(count, bins.n_rows)
-        for place, feature in enumerate(features.tolist()):
-            columns[place, :] = bins.columns[feature, :]
+        for index, feature in enumerate(features.tolist()):
+            columns[index, :] = bins.columns[feature, :]
     sizes = np.diff(edges.starts)
     kept = np.repeat(np.isin(np.arange(len(sizes)), features), sizes)
     starts = np.append(0, np.cumsum(sizes[features]))

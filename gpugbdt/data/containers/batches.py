@@ -34,7 +34,7 @@ class RawData(NamedTuple):
 class Batches:
     """Can be visited many times. It gives each batch that has rows, with its X as a `Table`."""
 
-    keys: list[int] | None = None  # for partitions: the place of each among those of all shards
+    keys: list[int] | None = None  # for partitions: the index of each among those of all shards
     single = False  # whether this is the whole set as one table
 
     def __iter__(self) -> Iterator[RawData]:
@@ -98,12 +98,12 @@ def _like(header: Table, table: Table) -> Table:
         return table
     if ours is None or theirs is None:
         raise ValueError(f"X has {header.shape[1]} columns in one batch, and {table.shape[1]} in another.")
-    place = {name: j for j, name in enumerate(theirs)}
+    index = {name: j for j, name in enumerate(theirs)}
     if odd := set(ours) ^ set(theirs):
         raise ValueError(f"Only some batches of X have these columns: {sorted(map(str, odd))}.")
-    if not len(place) == len(ours) == len(theirs):
+    if not len(index) == len(ours) == len(theirs):
         raise ValueError("X has columns that share a name, so all batches must have them in one order.")
-    return table.select([place[name] for name in ours])
+    return table.select([index[name] for name in ours])
 
 
 def _checksum(table: Table) -> int:
@@ -114,7 +114,7 @@ def _checksum(table: Table) -> int:
     elif table.sparse is not None:
         arrays = table.sparse.data, table.sparse.indices, table.sparse.indptr
     else:
-        arrays = (_comparable(table.vector(place)) for place in range(table.shape[1]))
+        arrays = (_comparable(table.vector(index)) for index in range(table.shape[1]))
     checksum = table.shape[0]
     for array in arrays:
         checksum = zlib.crc32(np.ascontiguousarray(on_host(array)).data, checksum)

@@ -97,9 +97,9 @@ def _from_pandas(data: Any, what: str, keep_objects: bool) -> Vector:
     array = getattr(data, "array", data)
     if isinstance(dtype, pd.CategoricalDtype):
 
-        def read(places: np.ndarray) -> Vector:
+        def read(indices: np.ndarray) -> Vector:
             categories = dtype.categories
-            categories = categories if len(places) == len(categories) else categories[places]
+            categories = categories if len(indices) == len(categories) else categories[indices]
             if isinstance(categories.dtype, pd.StringDtype):
                 return Vector("text", categories.to_numpy(object))
             return _from_pandas(categories, what, keep_objects)
@@ -138,8 +138,8 @@ def _from_polars(series: Any, what: str, keep_objects: bool) -> Vector:
     row_of_code = np.empty(codes.max() + 2, np.int64)
     row_of_code[codes] = np.arange(len(codes))
 
-    def read(places: np.ndarray) -> Vector:
-        return Vector("text", objects(series.gather(row_of_code[places]).to_list()))
+    def read(indices: np.ndarray) -> Vector:
+        return Vector("text", objects(series.gather(row_of_code[indices]).to_list()))
 
     return dictionary_encoded(codes.astype(np.int32), len(row_of_code) - 1, read)
 
@@ -164,8 +164,10 @@ def _from_arrow(array: Any, what: str, keep_objects: bool) -> Vector:
     codes = np.concatenate(list(map(_arrow_codes, chunks.chunks, firsts)))
     values = _without_views(pa.chunked_array(dictionaries))
 
-    def read(places: np.ndarray) -> Vector:
-        return _from_arrow(values if len(places) == len(values) else values.take(places), what, keep_objects)
+    def read(indices: np.ndarray) -> Vector:
+        return _from_arrow(
+            values if len(indices) == len(values) else values.take(indices), what, keep_objects
+        )
 
     return dictionary_encoded(codes, len(values), read)._replace(declared=True)
 

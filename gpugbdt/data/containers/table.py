@@ -41,31 +41,31 @@ class Table:
     def module(self) -> Any:
         return module_of(self.near)
 
-    def describe(self, place: int) -> str:
-        return f"column {place if self.names is None else self.names[place]!r}"
+    def describe(self, index: int) -> str:
+        return f"column {index if self.names is None else self.names[index]!r}"
 
-    def vector(self, place: int, wants_text: bool = False) -> Vector:
+    def vector(self, index: int, wants_text: bool = False) -> Vector:
         text = self.text if wants_text else None
-        key = place, text is None
+        key = index, text is None
         if key not in self._vectors:
-            column = self.column(place) if text is None else text[:, place]
-            self._vectors[key] = read_vector(column, self.describe(place))
+            column = self.column(index) if text is None else text[:, index]
+            self._vectors[key] = read_vector(column, self.describe(index))
         return self._vectors[key]
 
-    def select(self, places: list[int]) -> Table:
-        names = None if self.names is None else [self.names[place] for place in places]
+    def select(self, indices: list[int]) -> Table:
+        names = None if self.names is None else [self.names[index] for index in indices]
         if self.in_sparse is not None and self.in_sparse.all():
-            return sparse_table(self.sparse[:, places], names)
+            return sparse_table(self.sparse[:, indices], names)
         if self.dense is not None:
-            return array_table(self.dense[:, places], names)
-        return Table((self.shape[0], len(places)), lambda j: self.column(places[j]), names)
+            return array_table(self.dense[:, indices], names)
+        return Table((self.shape[0], len(indices)), lambda j: self.column(indices[j]), names)
 
     def header(self) -> Table:
         """The columns without any rows. It can be pickled."""
         return Table((0, self.shape[1]), _no_rows, self.names, ordered=self.ordered)
 
 
-def _no_rows(place: int) -> np.ndarray:
+def _no_rows(index: int) -> np.ndarray:
     return _ON_HOST
 
 

@@ -83,14 +83,14 @@ NO_VALUES = Vector("number", np.empty(0))
 
 
 def dictionary_encoded(codes: np.ndarray, n_values: int, read: Callable[[np.ndarray], Vector]) -> Vector:
-    """A dictionary-encoded column. `read` gives the values at some places; unused ones are never read."""
+    """A dictionary-encoded column. `read` gives the values at some indices; unused ones are never read."""
     used = np.zeros(n_values + 1, bool)
     used[codes] = True
-    places = np.flatnonzero(used[:-1])
-    vector = read(places)
-    if len(places) < n_values or vector.codes is not None:
+    indices = np.flatnonzero(used[:-1])
+    vector = read(indices)
+    if len(indices) < n_values or vector.codes is not None:
         new = np.empty(n_values + 1, np.int32)
-        new[places], new[-1] = np.arange(len(places)) if vector.codes is None else vector.codes, -1
+        new[indices], new[-1] = np.arange(len(indices)) if vector.codes is None else vector.codes, -1
         codes = new[codes]
     return vector._replace(codes=codes)
 
@@ -279,6 +279,6 @@ def join_vectors(vectors: Sequence[Vector]) -> Vector:
 def _as_objects(vector: Vector) -> tuple[np.ndarray, np.ndarray]:
     """The values that are not missing, and each row's code."""
     present, values = ~vector.absent(), vector.present()
-    places = np.where(present, np.cumsum(present) - 1, -1)
+    indices = np.where(present, np.cumsum(present) - 1, -1)
     items = objects(vector.times(values) if vector.kind in TIMES else values.tolist())
-    return items, places if vector.codes is None else np.append(places, -1)[vector.codes]
+    return items, indices if vector.codes is None else np.append(indices, -1)[vector.codes]

@@ -54,9 +54,9 @@ def prediction_source(rows: Rows, schema: Schema, first: int = 0) -> Source:
     assert rows.reread is not None
     if not schema.derived:
         return rows.reread(schema)
-    operands, places, _ = reading_of(schema)
+    operands, indices, _ = reading_of(schema)
     width = len(schema.column_of_feature) - first
-    return by_part(rows.reread(operands), width, lambda _, part: DerivedSource(part, schema, places, first))
+    return by_part(rows.reread(operands), width, lambda _, part: DerivedSource(part, schema, indices, first))
 
 
 class _Learner:
@@ -75,8 +75,8 @@ class _Learner:
         self._by_fold: dict[Derived, np.ndarray] = {}
         self._codes: dict[int, Array] = {}  # the training rows' codes, by category column
         if coded:
-            operands, places = with_codes(data.schema, coded)
-            codes = self._columns(rows.reread(operands), list(places.codes.values()), np.int32)
+            operands, indices = with_codes(data.schema, coded)
+            codes = self._columns(rows.reread(operands), list(indices.codes.values()), np.int32)
             self._codes = {number: codes[index, :] for index, number in enumerate(coded)}
 
     @unlocked_property
@@ -97,11 +97,11 @@ class _Learner:
         """The training rows' features from `first` on."""
         inputs, further = self._train.source, [*self._codes.values(), self._folds]
         codes = {number: inputs.shape[1] + index for index, number in enumerate(self._codes)}
-        places = OperandIndices(range(inputs.shape[1]), codes, inputs.shape[1] + len(codes), self._by_fold)
+        indices = OperandIndices(range(inputs.shape[1]), codes, inputs.shape[1] + len(codes), self._by_fold)
 
         def of_part(start: int, part: Source) -> Source:
             own = [values[start : start + part.shape[0]] for values in further]
-            return DerivedSource(_with_integers(dense(part), own), schema, places, first)
+            return DerivedSource(_with_integers(dense(part), own), schema, indices, first)
 
         return by_part(inputs, len(schema.column_of_feature) - first, of_part)
 

@@ -25,13 +25,13 @@ class OperandIndices(NamedTuple):
     by_fold: Mapping[Derived, np.ndarray] = {}
 
 
-def program(schema: Schema, places: OperandIndices, wanted: Sequence[int]) -> tuple[np.ndarray, Derivation]:
-    """The ascending places to read, and what makes the schema's `wanted` features, which ascend, of them."""
-    return _Builder(schema, places, wanted).finished()
+def program(schema: Schema, indices: OperandIndices, wanted: Sequence[int]) -> tuple[np.ndarray, Derivation]:
+    """The ascending indices to read, and what makes the schema's `wanted` features, which ascend, of them."""
+    return _Builder(schema, indices, wanted).finished()
 
 
 def arithmetic_program(n_inputs: int, columns: Sequence[Derived]) -> Derivation:
-    """Just these features, whose operands are places among a block's columns. It is quicker to build."""
+    """Just these features, whose operands are indices among a block's columns. It is quicker to build."""
     count = len(columns)
     steps = [
         (d.scale, 0, 0, 0, _OPERATIONS[d.operation], count + d.operands[0], count + d.operands[1], out)
@@ -42,11 +42,11 @@ def arithmetic_program(n_inputs: int, columns: Sequence[Derived]) -> Derivation:
 
 
 class _Builder:
-    def __init__(self, schema: Schema, places: OperandIndices, wanted: Sequence[int]) -> None:
-        self.schema, self.places, self.n_features = schema, places, len(wanted)
+    def __init__(self, schema: Schema, indices: OperandIndices, wanted: Sequence[int]) -> None:
+        self.schema, self.indices, self.n_features = schema, indices, len(wanted)
         self.slots = {feature: slot for slot, feature in enumerate(wanted)}
         self.scratch, self.n_slots = len(wanted), len(wanted) + 1
-        self.read: dict[int, int] = {}  # slots by place
+        self.read: dict[int, int] = {}  # slots by index
         self.done: set[int] = set()
         self.steps: list[tuple[float, ...]] = []
         self.keys, self.values = [np.empty(0)], [np.empty(0)]
@@ -55,7 +55,7 @@ class _Builder:
 
     def finished(self) -> tuple[np.ndarray, Derivation]:
         order = sorted(self.read)
-        inputs, steps = np.array([self.read[place] for place in order], np.int32), np.array(self.steps, STEP)
+        inputs, steps = np.array([self.read[index] for index in order], np.int32), np.array(self.steps, STEP)
         tables = np.concatenate(self.keys), np.concatenate(self.values)
         return np.array(order), Derivation(inputs, steps, *tables, self.n_features, self.n_slots)
 
@@ -63,18 +63,18 @@ class _Builder:
         self.n_slots += 1
         return self.n_slots - 1
 
-    def _input(self, place: int) -> int:
-        if place not in self.read:
-            self.read[place] = self._new_slot()
-        return self.read[place]
+    def _input(self, index: int) -> int:
+        if index not in self.read:
+            self.read[index] = self._new_slot()
+        return self.read[index]
 
     def _feature(self, feature: int) -> int:
         """Its slot, once the steps so far have filled that."""
         if feature not in self.slots:
             self.slots[feature] = self._new_slot()
         number, slot = int(self.schema.column_of_feature[feature]), self.slots[feature]
-        if feature < len(self.places.features):
-            self.read[self.places.features[feature]] = slot
+        if feature < len(self.indices.features):
+            self.read[self.indices.features[feature]] = slot
         elif number not in self.done:
             self.done.add(number)
             self._derive(number, slot)
@@ -99,16 +99,16 @@ class _Builder:
         return out
 
     def _look_up(self, derived: Derived, features: list[int], out: int) -> None:
-        table, places = derived.table, self.places
+        table, indices = derived.table, self.indices
         assert table is not None and table.levels is not None and table.statistics is not None
-        key, *digits = (self._input(places.codes[number]) for number in derived.categories)
+        key, *digits = (self._input(indices.codes[number]) for number in derived.categories)
         for digit in digits:
             key = self._compute(ADD, digit, key, self.scratch, derived.radix)
         keys, values = table.levels, np.delete(table.statistics, -2, axis=0)
-        if places.fold is not None:
-            key = self._compute(ADD, self._input(places.fold), key, self.scratch, FOLDS)
+        if indices.fold is not None:
+            key = self._compute(ADD, self._input(indices.fold), key, self.scratch, FOLDS)
             keys = (keys[:, None] * FOLDS + np.arange(FOLDS)).ravel()
-            values = places.by_fold[derived].reshape(-1, table.n_features)[: len(keys) + 1]
+            values = indices.by_fold[derived].reshape(-1, table.n_features)[: len(keys) + 1]
         first_key, first_value = (sum(map(len, parts)) for parts in (self.keys, self.values))
         self.steps.append((0.0, first_key, len(keys), first_value, LOOK_UP, key, len(features), out))
         self.keys.append(keys.astype(np.float64))

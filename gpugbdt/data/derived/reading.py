@@ -22,7 +22,7 @@ class Reading(NamedTuple):
     """How a table gives a schema's features."""
 
     operands: Schema  # the input columns, of which some categories have their code as a last feature
-    places: OperandIndices  # among the features of that
+    indices: OperandIndices  # among the features of that
     whole: Derivation  # from all of those to all the schema's
 
 
@@ -41,17 +41,17 @@ def with_codes(schema: Schema, coded: Collection[int]) -> tuple[Schema, OperandI
 
 @weak_cache
 def reading_of(schema: Schema) -> Reading:
-    operands, places = with_codes(schema, {n for derived in schema.derived for n in derived.categories})
-    return Reading(operands, places, program(schema, places, range(len(schema.column_of_feature)))[1])
+    operands, indices = with_codes(schema, {n for derived in schema.derived for n in derived.categories})
+    return Reading(operands, indices, program(schema, indices, range(len(schema.column_of_feature)))[1])
 
 
 @dataclass(eq=False)
 class DerivedSource:
-    """The schema's features from `first` on. The source of `operands` has what `places` says."""
+    """The schema's features from `first` on. The source of `operands` has what `indices` says."""
 
     operands: Source
     schema: Schema
-    places: OperandIndices
+    indices: OperandIndices
     first: int = 0
     whole: Derivation | None = None
 
@@ -63,7 +63,7 @@ class DerivedSource:
         if self.whole and isinstance(features, slice) and features == ALL:
             return backend.derive(self.whole, dense(self.operands).read(backend, rows, ALL))
         wanted = np.arange(self.first, self.first + self.shape[1])[features]
-        needed, derivation = program(self.schema, self.places, wanted.tolist())
+        needed, derivation = program(self.schema, self.indices, wanted.tolist())
         return backend.derive(derivation, dense(self.operands).read(backend, rows, needed))
 
 
@@ -78,5 +78,5 @@ def read_features(X: Any, schema: Schema, model_name: str) -> Source:
     """`read_table`, for any schema."""
     if not schema.derived:
         return read_table(X, schema, model_name)
-    operands, places, whole = reading_of(schema)
-    return DerivedSource(read_table(X, operands, model_name), schema, places, whole=whole)
+    operands, indices, whole = reading_of(schema)
+    return DerivedSource(read_table(X, operands, model_name), schema, indices, whole=whole)

@@ -74,38 +74,38 @@ def with_calendars(
     columns: Mapping[int, Column],
     read: Callable[[Column, Vector, str], Vector],
 ) -> dict[int, Column]:
-    """The datetime `columns`, by place, with the fields that repeat in the training rows.
+    """The datetime `columns`, by index, with the fields that repeat in the training rows.
 
     `read` turns text into datetimes.
     """
     sample, zones = np.r_[sample_rows(rows.placement.total)], dict[tuple[int, str], dt.tzinfo]()
-    seconds: dict[int, list[np.ndarray]] = {place: [] for place in columns}
-    offsets: dict[int, set[tuple[int, int]]] = {place: set() for place in columns}
+    seconds: dict[int, list[np.ndarray]] = {index: [] for index in columns}
+    offsets: dict[int, set[tuple[int, int]]] = {index: set() for index in columns}
     for batch in rows:
         sampled = batch.among(sample)
-        for place, column in columns.items():
-            vector = read(column, batch.table.vector(place).take(batch.kept), rows.header.describe(place))
-            seconds[place].append(_whole_seconds(vector.decoded(), sampled))
+        for index, column in columns.items():
+            vector = read(column, batch.table.vector(index).take(batch.kept), rows.header.describe(index))
+            seconds[index].append(_whole_seconds(vector.decoded(), sampled))
             for time in vector.zone_examples if column.zoned else ():
-                zones[place, str(time.tzinfo)] = time.tzinfo  # type: ignore[assignment]
-                offsets[place].add((int(time.timestamp() // _QUARTER_HOUR) * _QUARTER_HOUR, _offset(time)))
-    backend, places = rows.backend, sample_indices(rows.placement)
+                zones[index, str(time.tzinfo)] = time.tzinfo  # type: ignore[assignment]
+                offsets[index].add((int(time.timestamp() // _QUARTER_HOUR) * _QUARTER_HOUR, _offset(time)))
+    backend, indices = rows.backend, sample_indices(rows.placement)
     shards, found = merged(backend, (offsets, zones), list), {}
 
     def gathered(own: np.ndarray) -> np.ndarray:
-        return gather_rows(backend, rows.placement, places, lambda _: own)
+        return gather_rows(backend, rows.placement, indices, lambda _: own)
 
-    for place, column in columns.items():
+    for index, column in columns.items():
         clock = None
-        if named := {name: zone for s in shards for (at, name), zone in s[1].items() if at == place}:
-            shown = set().union(*(shard[0][place] for shard in shards))
+        if named := {name: zone for s in shards for (at, name), zone in s[1].items() if at == index}:
+            shown = set().union(*(shard[0][index] for shard in shards))
             clock = _clock(next(iter(named.values())) if len(named) == 1 else _zone_with(shown))
-        local = on_clock(clock, gathered(np.concatenate([np.empty(0), *seconds[place]])))
+        local = on_clock(clock, gathered(np.concatenate([np.empty(0), *seconds[index]])))
         calendar, known = tuple(_repeating(np.unique(local[~np.isnan(local)]))), ~np.isnan(local)
         if "day of year" in calendar and np.ptp(local[known]) < _SHORT_HISTORY:
             y = gather_sample(backend, rows.placement, target[0, :])
             calendar = calendar if _looks_seasonal(local[known], y[known]) else calendar[:-1]
-        found[place] = replace(column, calendar=calendar, clock=clock if calendar else None)
+        found[index] = replace(column, calendar=calendar, clock=clock if calendar else None)
     return found
 
 

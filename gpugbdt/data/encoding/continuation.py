@@ -72,8 +72,8 @@ def recoded(forest: Forest, earlier: Schema, schema: Schema) -> Forest:
     members = np.zeros((len(nodes), MAX_BINS), np.uint8)
     for feature in np.unique(forest.feature[nodes]).tolist():
         number, own = earlier.column_of_feature[feature], np.flatnonzero(forest.feature[nodes] == feature)
-        old, new, place = earlier.columns[number], schema.columns[number], feature - last_before[feature]
-        codes, old_codes = feature_table(new)[:, place], feature_table(old)[earlier_codes(old, new), place]
+        old, new, index = earlier.columns[number], schema.columns[number], feature - last_before[feature]
+        codes, old_codes = feature_table(new)[:, index], feature_table(old)[earlier_codes(old, new), index]
         coded = ~np.isnan(codes)
         source = np.nan_to_num(old_codes[coded], nan=MAX_BINS).astype(np.int64)
         members[own[:, None], codes[coded].astype(np.int64)] = before[own[:, None], source]

@@ -96,10 +96,10 @@ class Encoder:
         backend, schema = self.backend, Schema(tuple(self.columns))
         found: dict[int, list[Array]] = {n: [backend.xp.zeros(0, dtype=backend.xp.int32)] for n in numbers}
         for table, kept, *_ in self.rows if numbers else ():
-            places = _places(table, schema, self.model)
+            indices = _indices(table, schema, self.model)
             for number, parts in found.items():
-                column, place = self.columns[number], places[number]
-                codes = row_codes(column, usable(column, table.vector(place), table.describe(place)))
+                column, index = self.columns[number], indices[number]
+                codes = row_codes(column, usable(column, table.vector(index), table.describe(index)))
                 parts.append(backend.asarray(codes if kept is None else codes[kept]))
         return {number: backend.xp.concat(parts) for number, parts in found.items()}
 
@@ -176,7 +176,7 @@ class Encoder:
         return bool(self.sets)
 
 
-def _places(table: Table, schema: Schema, model: str | None) -> Sequence[int]:
+def _indices(table: Table, schema: Schema, model: str | None) -> Sequence[int]:
     return range(len(schema.columns)) if model is None else find_columns(table, schema, model)
 
 
@@ -194,6 +194,6 @@ def row_features(
                 index, kept_index = xp.zeros(table.shape[0], np.int32), index
                 index[batch.kept] = kept_index
             ready[number] = looked_up(features, index)
-        return table_source(table, schema, _places(table, schema, model), batch.kept, ready)
+        return table_source(table, schema, _indices(table, schema, model), batch.kept, ready)
 
     return rows.source(of_batch, len(schema.column_of_feature))

@@ -40,12 +40,12 @@ def read_table(X: Any, schema: Schema, model_name: str) -> Source:
 def table_source(
     table: Table,
     schema: Schema,
-    places: Sequence[int],
+    indices: Sequence[int],
     kept: Any = None,
     ready: Mapping[int, list[Feature]] | None = None,
 ) -> Source:
     """Only the `kept` rows, if given. `ready` has the features of some columns, by number in the schema."""
-    in_order = places == range(table.shape[1])
+    in_order = indices == range(table.shape[1])
     if schema.plain and in_order:
         if table.dense is not None:
             return ArraySource(table.dense, kept)
@@ -55,25 +55,25 @@ def table_source(
     def features(number: int) -> list[Feature]:
         if ready and number in ready:
             return ready[number]
-        place, column = places[number], schema.columns[number]
+        index, column = indices[number], schema.columns[number]
         wants_text = column.levels is not None and column.levels.dtype.kind == "O"
         stored = (
-            text_categories(table.column(place)) if wants_text and table.names and table.ordered else None
+            text_categories(table.column(index)) if wants_text and table.names and table.ordered else None
         )
-        return column_features(column, stored or table.vector(place, wants_text), table.describe(place))
+        return column_features(column, stored or table.vector(index, wants_text), table.describe(index))
 
     if table.sparse is not None:
-        return _sparse_source(table, schema, np.asarray(places), features, kept)
+        return _sparse_source(table, schema, np.asarray(indices), features, kept)
     if table.shape[0] == 1 and table.only_row is not None and ready is None:
         row, values = table.only_row(), []
         if schema.plain and in_order and set(map(type, row)) == {float}:
             return ArraySource(np.array([row]))
-        for number, (column, place) in enumerate(zip(schema.columns, places, strict=True)):
-            values += _value_features(column, row[place]) or [f(ALL)[0] for f in features(number)]
+        for number, (column, index) in enumerate(zip(schema.columns, indices, strict=True)):
+            values += _value_features(column, row[index]) or [f(ALL)[0] for f in features(number)]
         return ArraySource(np.array([values], np.float64))
     if schema.plain and table.floats is not None:
-        return ArraySource(table.floats()[:, ALL if in_order else places], kept)
-    every = [feature for number in range(len(places)) for feature in features(number)]
+        return ArraySource(table.floats()[:, ALL if in_order else indices], kept)
+    every = [feature for number in range(len(indices)) for feature in features(number)]
     return ColumnSource(every, table.shape[0], table.near, kept)
 
 
@@ -142,14 +142,14 @@ def looked_up(tables: np.ndarray, index: Any) -> list[Feature]:
 
 
 def _sparse_source(
-    table: Table, schema: Schema, places: np.ndarray, features: Callable[[int], list[Feature]], kept: Any
+    table: Table, schema: Schema, indices: np.ndarray, features: Callable[[int], list[Feature]], kept: Any
 ) -> Source:
     """The sparse columns that are their own features stay as they are. The others are stored in full."""
     xp = table.module
     sparse = scipy.sparse if xp is np else sys.modules["cupyx.scipy.sparse"]
     assert table.in_sparse is not None
-    direct = table.in_sparse[places] & np.array([column.plain for column in schema.columns])
-    parts = [table.sparse[:, xp.asarray(places[direct])].astype(np.float64)] if direct.any() else []
+    direct = table.in_sparse[indices] & np.array([column.plain for column in schema.columns])
+    parts = [table.sparse[:, xp.asarray(indices[direct])].astype(np.float64)] if direct.any() else []
     for number in np.flatnonzero(~direct).tolist():
         parts += [sparse.coo_matrix(f(ALL).astype(np.float64)[:, None]) for f in features(number)]
     order = np.argsort(~direct[schema.column_of_feature], kind="stable")

@@ -53,11 +53,11 @@ def _refuse_undeclared_categories(table: Table, schema: Schema, model_name: str)
     """XGBoost and LightGBM read such a column's codes, where we would read its values."""
     if not table.ordered or table.dense is not None or table.floats is not None:
         return
-    for column, place in zip(schema.columns, find_columns(table, schema, model_name), strict=True):
-        dtype = getattr(table.column(place), "dtype", None) if column.plain and not column.blank else None
+    for column, index in zip(schema.columns, find_columns(table, schema, model_name), strict=True):
+        dtype = getattr(table.column(index), "dtype", None) if column.plain and not column.blank else None
         if is_instance(dtype, "pandas", "CategoricalDtype"):
             raise ValueError(
-                f"X's {table.describe(place)} is a category, but the imported model records no levels for "
+                f"X's {table.describe(index)} is a category, but the imported model records no levels for "
                 "it. If it was one in training, import again with like=, a dataframe with the training "
                 "data's columns and types. Otherwise pass it as the numbers that the model was trained on."
             )
@@ -76,10 +76,10 @@ def _recoded(source: Source, codes: dict[int, np.ndarray], schema: Schema) -> So
     def read(backend: Backend, rows: Index, features: Index) -> Array:
         xp, block = backend.xp, source.read(backend, rows, features)
         block = xp.asarray(block, copy=True)  # it may be the user's array
-        for place, number in enumerate(np.arange(source.shape[1])[features].tolist()):
+        for position, number in enumerate(np.arange(source.shape[1])[features].tolist()):
             if number not in codes:
                 continue
-            given, n_levels = block[:, place], len(codes[number]) - 1
+            given, n_levels = block[:, position], len(codes[number]) - 1
             code = xp.where(xp.isnan(given), 0.0, given)
             wrong = (code < -1) | (code >= n_levels) | (code != xp.floor(code))
             if xp.any(wrong):
@@ -90,7 +90,7 @@ def _recoded(source: Source, codes: dict[int, np.ndarray], schema: Schema) -> So
                 )
             index = xp.astype(xp.where(code < 0, float(n_levels), code), xp.int64)
             ours = xp.astype(xp.take(backend.asarray(codes[number]), index), block.dtype)
-            block[:, place] = xp.where(xp.isnan(given), given, ours)
+            block[:, position] = xp.where(xp.isnan(given), given, ours)
         return block
 
     return LazySource(source.shape, read)

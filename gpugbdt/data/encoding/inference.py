@@ -53,35 +53,35 @@ def infer_columns(
     if earlier is None:
         columns = [Column()] * header.shape[1] if header.names is None else list(map(Column, header.names))
         (chosen, listed), known = _chosen(categorical, text, header), set()
-        number_of = {place: place for place in chosen | rows.layout.irregular}
+        number_of = {index: index for index in chosen | rows.layout.irregular}
     else:
-        columns, places = list(earlier.columns), find_columns(header, earlier, model)
-        number_of = {places[n]: n for n, c in enumerate(columns) if c.blank or c.levels is not None}
-        known = {place for place, number in number_of.items() if not columns[number].blank}
+        columns, indices = list(earlier.columns), find_columns(header, earlier, model)
+        number_of = {indices[n]: n for n, c in enumerate(columns) if c.blank or c.levels is not None}
+        known = {index for index, number in number_of.items() if not columns[number].blank}
         fitted = replace(
             header, shape=(0, len(columns)), names=earlier.given_names if earlier.named else None
         )
-        chosen, listed = ({places[n] for n in own} for own in _chosen(categorical, text, fitted))
+        chosen, listed = ({indices[n] for n in own} for own in _chosen(categorical, text, fitted))
     coded = chosen | rows.layout.coded | known
     sketches, has_missing = _sketch_columns(rows, sorted(number_of), coded)
-    for place, sketch in sketches.items():
-        number, what = number_of[place], header.describe(place)
+    for index, sketch in sketches.items():
+        number, what = number_of[index], header.describe(index)
         before = columns[number]
         if sketch.kind == "datetime" and sketch.local and not sketch.zoned:
             raise ValueError(f"Some datetimes in {what} have a time zone and others have none.")
-        if place in known:
-            levels, spare = with_new_levels(before, sketch, what), before.spare_code or place in has_missing
+        if index in known:
+            levels, spare = with_new_levels(before, sketch, what), before.spare_code or index in has_missing
             columns[number] = Column(before.name, "category", levels, spare_code=spare, folds_case=True)
             columns[number] = replace(columns[number], words=before.words, listed=before.listed)
             continue
         if whole is not None and sketch.kind == "mixed":  # a fold's levels may lack one of the types
-            sketch = distinct_values(whole.vector(place))
-        if sketch.values.dtype.kind == "O" and not (place in chosen or sketch.declared):
-            ordered = partial(follows_order, rows, place, target, n_classes)
+            sketch = distinct_values(whole.vector(index))
+        if sketch.values.dtype.kind == "O" and not (index in chosen or sketch.declared):
+            ordered = partial(follows_order, rows, index, target, n_classes)
             if whole is None or rows.kept is None:
                 quantity = quantity_column(sketch, rows.placement.total, what, ordered)
             else:
-                quantity = _quantity_in_fold(whole.vector(place), what, ordered)
+                quantity = _quantity_in_fold(whole.vector(index), what, ordered)
             if quantity is not None:
                 columns[number] = replace(quantity, name=before.name)
                 continue
@@ -90,19 +90,19 @@ def infer_columns(
                     f"X's {what} holds {describe_values(sketch)}. Convert it to one type, with None or NaN "
                     "for missing values, or list it in categorical_features."
                 )
-        columns[number] = _column(before.name, sketch, place in coded, place in has_missing)
-        if place in listed or place not in chosen:
-            columns[number] = _as_text(columns[number], place in listed, what)
-    large = {place: sketch for place, sketch in sketches.items() if place not in coded and may_merge(sketch)}
-    for place, anchors in learn_integer_edges(rows, large, max_bin).items():
+        columns[number] = _column(before.name, sketch, index in coded, index in has_missing)
+        if index in listed or index not in chosen:
+            columns[number] = _as_text(columns[number], index in listed, what)
+    large = {index: sketch for index, sketch in sketches.items() if index not in coded and may_merge(sketch)}
+    for index, anchors in learn_integer_edges(rows, large, max_bin).items():
         if anchors is not None:
-            number = number_of[place]
-            columns[number] = replace(columns[number], anchors=anchors, ticks=large[place].ticks)
-    if dates := {place: columns[n] for place, n in number_of.items() if columns[n].kind == "datetime"}:
+            number = number_of[index]
+            columns[number] = replace(columns[number], anchors=anchors, ticks=large[index].ticks)
+    if dates := {index: columns[n] for index, n in number_of.items() if columns[n].kind == "datetime"}:
         monotonic = constrained(Schema(tuple(columns)), monotone, "datetime")
-        free = {place: column for place, column in dates.items() if number_of[place] not in monotonic}
-        for place, column in with_calendars(rows, target, free, usable).items():
-            columns[number_of[place]] = column
+        free = {index: column for index, column in dates.items() if number_of[index] not in monotonic}
+        for index, column in with_calendars(rows, target, free, usable).items():
+            columns[number_of[index]] = column
     return columns
 
 
@@ -146,36 +146,38 @@ def _column(name: Any, sketch: Vector, coded: bool, has_missing: bool) -> Column
     return Column(name, "category", learn_levels(sketch), spare_code=has_missing, folds_case=True)
 
 
-def _sketch_columns(rows: KeptRows, places: list[int], coded: set[int]) -> tuple[dict[int, Vector], set[int]]:
-    """`coded` has the places of the categories. Also returns those of them that have missing values."""
+def _sketch_columns(
+    rows: KeptRows, indices: list[int], coded: set[int]
+) -> tuple[dict[int, Vector], set[int]]:
+    """`coded` has the indices of the categories. Also returns those of them that have missing values."""
 
-    def merge(place: int, sketches: list[Vector]) -> Vector:
-        sketch = sketches[0] if len(sketches) == 1 else reducer(place)(join_vectors(sketches))
+    def merge(index: int, sketches: list[Vector]) -> Vector:
+        sketch = sketches[0] if len(sketches) == 1 else reducer(index)(join_vectors(sketches))
         if sketch.n_rows > MAX_LEVELS:
             raise ValueError(
-                f"X's {rows.header.describe(place)} has at least {sketch.n_rows:,} distinct values; "
+                f"X's {rows.header.describe(index)} has at least {sketch.n_rows:,} distinct values; "
                 f"the limit is {MAX_LEVELS:,} levels."
             )
         return sketch
 
-    def reducer(place: int) -> Callable[[Vector], Vector]:
-        return lambda v: distinct_values(v) if place in coded or v.kind == "mixed" else extremes(v)
+    def reducer(index: int) -> Callable[[Vector], Vector]:
+        return lambda v: distinct_values(v) if index in coded or v.kind == "mixed" else extremes(v)
 
-    found: dict[int, list[Vector]] = {place: [] for place in places}
-    waiting = dict.fromkeys(places, 0)  # values in the sketches that are not merged yet
+    found: dict[int, list[Vector]] = {index: [] for index in indices}
+    waiting = dict.fromkeys(indices, 0)  # values in the sketches that are not merged yet
     has_missing = set()
-    for batch in rows if places else ():
-        for place, sketches in found.items():
-            vector = batch.table.vector(place).take(batch.kept)
-            if place in coded and vector.has_missing():
-                has_missing.add(place)
-            sketches.append(reducer(place)(vector))
-            waiting[place] += sketches[-1].n_rows
+    for batch in rows if indices else ():
+        for index, sketches in found.items():
+            vector = batch.table.vector(index).take(batch.kept)
+            if index in coded and vector.has_missing():
+                has_missing.add(index)
+            sketches.append(reducer(index)(vector))
+            waiting[index] += sketches[-1].n_rows
             # Merge once the new values outnumber the old, so that each is merged only a few times.
-            if len(sketches) > 64 or waiting[place] > 2 * sketches[0].n_rows + 1024:
-                sketches[:], waiting[place] = [merge(place, sketches)], 0
-    own = {place: merge(place, sketches) for place, sketches in found.items()}
+            if len(sketches) > 64 or waiting[index] > 2 * sketches[0].n_rows + 1024:
+                sketches[:], waiting[index] = [merge(index, sketches)], 0
+    own = {index: merge(index, sketches) for index, sketches in found.items()}
     whole = merged(
-        rows.backend, own, lambda shards: {p: merge(p, [one[p] for one in shards]) for p in places}
+        rows.backend, own, lambda shards: {p: merge(p, [one[p] for one in shards]) for p in indices}
     )
     return whole, set(all_items(rows.backend, has_missing))

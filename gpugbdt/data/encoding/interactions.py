@@ -31,10 +31,10 @@ def level_sets(counts: np.ndarray) -> np.ndarray:
     """Categorical features that give a code to each level with enough rows: (levels + 2, features)."""
     per_set = MAX_BINS - 1
     levels = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _MIN_ROWS)]
-    place = np.arange(min(len(levels), _MAX_SETS * per_set))
-    n_sets = -(-len(place) // per_set)
+    index = np.arange(min(len(levels), _MAX_SETS * per_set))
+    n_sets = -(-len(index) // per_set)
     sets = np.full((len(counts) + 2, n_sets), np.nan)
-    sets[levels[place], place % n_sets] = place // n_sets
+    sets[levels[index], index % n_sets] = index // n_sets
     return sets
 
 
@@ -49,18 +49,18 @@ def interacts(table: CodedTable, column: int, counts: np.ndarray, residuals: Arr
     shares[levels] = np.minimum(_SAMPLE_ROWS / len(levels) / counts[levels], 1.0)
     codes = table.codes[column - len(table.features)]
     (draws,) = backend.elementwise(mix.program, _SAMPLE_KEY, row_numbers(backend, table.placement))
-    places = marked_indices(
+    indices = marked_indices(
         backend, draws < xp.take(backend.asarray((shares * 2**32).astype(np.int64)), codes)
     )
 
-    level = np.searchsorted(levels, gather_values(backend, table.placement, places, codes))
+    level = np.searchsorted(levels, gather_values(backend, table.placement, indices, codes))
     others = np.setdiff1d(table.some_columns(_COLUMNS), column)
-    values = table.read(places, others)
+    values = table.read(indices, others)
     cuts = [_buckets(v, kind == "category") for v, kind in zip(values, table.kinds[others], strict=True)]
     least_share = min(_LARGE_SHARE, _SHARE_ROWS * len(levels) / counts[levels].sum())
     return any(
         _has_interaction(level, cuts, np.nan_to_num(residual), least_share)
-        for residual in gather_values(backend, table.placement, places, residuals)
+        for residual in gather_values(backend, table.placement, indices, residuals)
     )
 
 

@@ -30,7 +30,7 @@ def joined_name(name: Any) -> str:
 
 
 def find_columns(table: Table, schema: Schema, model_name: str) -> Sequence[int]:
-    """The place in `table` of each of the schema's columns."""
+    """The index in `table` of each of the schema's columns."""
     n_columns = len(schema.columns)
     if table.names is None or (table.ordered and not schema.named) or table.names == schema.given_names:
         if table.shape[1] != n_columns:
@@ -39,19 +39,19 @@ def find_columns(table: Table, schema: Schema, model_name: str) -> Sequence[int]
                 "as input."
             )
         return range(n_columns)
-    places: list[Any] = [None] * n_columns
+    indices: list[Any] = [None] * n_columns
     for spell, wanted in [
         (lambda name: name, schema.given_names),
         (str, schema.names),  # a round trip through a file turns the name 0 into "0"
         (lambda name: str(name).replace(" ", "_"), schema.given_names),  # as LightGBM records "a b"
         (joined_name, schema.given_names),
     ]:
-        if None in places:
-            place = {key: j for j, key in enumerate(_numbered(map(spell, table.names)))}
-            places = [
-                place.get(key) if j is None else j for j, key in zip(places, _numbered(wanted), strict=True)
+        if None in indices:
+            index = {key: j for j, key in enumerate(_numbered(map(spell, table.names)))}
+            indices = [
+                index.get(key) if j is None else j for j, key in zip(indices, _numbered(wanted), strict=True)
             ]
-    absent = [repr(name) for name, j in zip(schema.given_names, places, strict=True) if j is None]
+    absent = [repr(name) for name, j in zip(schema.given_names, indices, strict=True) if j is None]
     if absent:
         listed = ", ".join(absent[:10]) + (f" and {len(absent) - 10} more" if len(absent) > 10 else "")
         raise ValueError(
@@ -63,11 +63,11 @@ def find_columns(table: Table, schema: Schema, model_name: str) -> Sequence[int]
             raise ValueError(
                 f"X has {have[name]} columns named {name!r}, but {model_name} was fitted with {count}."
             )
-    return places
+    return indices
 
 
 def chosen_columns(choice: Any, table: Table, parameter: str) -> set[int]:
-    """The places of the columns that a parameter gives by name, by number or as a mask."""
+    """The indices of the columns that a parameter gives by name, by number or as a mask."""
     if choice is None or (
         isinstance(choice, str) and choice in ("auto", "from_dtype") and choice not in (table.names or ())
     ):
@@ -79,14 +79,14 @@ def chosen_columns(choice: Any, table: Table, parameter: str) -> set[int]:
             raise ValueError(f"{parameter} is a mask of {len(items)} columns, but X has {n_columns}.")
         return set(np.flatnonzero(items).tolist())
     find = column_finder(table.names, n_columns, parameter)
-    return {place for item in items for place in find(item)}
+    return {index for item in items for index in find(item)}
 
 
 def column_finder(names: Sequence[Any] | None, n_columns: int, parameter: str) -> Callable[[Any], list[int]]:
     """Finds what an entry of a parameter means: the columns of that name, or else the one of that number."""
     named: dict[Any, list[int]] = {}
-    for place, name in enumerate(names or ()):
-        named.setdefault(name, []).append(place)
+    for index, name in enumerate(names or ()):
+        named.setdefault(name, []).append(index)
 
     def find(key: Any) -> list[int]:
         with contextlib.suppress(KeyError, TypeError):  # a list, say, cannot be a name

@@ -16,10 +16,10 @@ _STANDARD_ERRORS = 4.0
 _SHUFFLE_KEY = 4
 
 
-def follows_order(rows: KeptRows, place: int, target: Array, n_classes: int) -> bool:
+def follows_order(rows: KeptRows, index: int, target: Array, n_classes: int) -> bool:
     """Whether rows with the next number are more like rows with the same number than like any others."""
     backend, xp, placement = rows.backend, rows.backend.xp, rows.placement
-    parts = [backend.asarray(numbers_among(batch.table.vector(place).take(batch.kept))) for batch in rows]
+    parts = [backend.asarray(numbers_among(batch.table.vector(index).take(batch.kept))) for batch in rows]
     values = gather_sample(backend, placement, xp.concat([xp.zeros(0, dtype=xp.float64), *parts]))
     targets = gather_sample(backend, placement, target)
     shuffled = np.argsort(mix.function(_SHUFFLE_KEY, np.arange(len(values))), kind="stable")

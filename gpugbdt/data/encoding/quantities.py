@@ -99,7 +99,7 @@ def learn_integer_edges(rows: KeptRows, sketches: dict[int, Vector], max_bin: in
     total = rows.placement.total
     counts = _count_integers(rows, sketches, np.r_[sample_rows(total)])
     if is_sampled(total):
-        few = {place: sketch for place, sketch in sketches.items() if len(counts[place][0]) <= MAX_BINS}
+        few = {index: sketch for index, sketch in sketches.items() if len(counts[index][0]) <= MAX_BINS}
         counts |= _count_integers(rows, few, None)
     return {
         p: _integer_edges(rows.backend, *counts[p], sketch.ticks, max_bin) for p, sketch in sketches.items()
@@ -117,17 +117,17 @@ def _count_integers(
     def counted(values: np.ndarray, counts: np.ndarray) -> Counts:
         return np.zeros(len(values), np.int8), values, counts
 
-    found = {place: [counted(s.values[:2], np.zeros(2, np.int64))] for place, s in sketches.items()}
+    found = {index: [counted(s.values[:2], np.zeros(2, np.int64))] for index, s in sketches.items()}
     for batch in rows if sketches else ():
         chosen = None if sample is None else batch.among(sample)
-        for place, sketch in sketches.items():
-            vector = batch.table.vector(place).take(batch.kept).take(chosen)
+        for index, sketch in sketches.items():
+            vector = batch.table.vector(index).take(batch.kept).take(chosen)
             if len(values := vector.present()):
                 values, counts = map(on_host, module_of(values).unique(values, return_counts=True))
                 values = values.astype(sketch.values.dtype) * (sketch.ticks // vector.ticks)
-                found[place].append(counted(values, counts))
-    own = {place: merge_counts(counts) for place, counts in found.items()}
+                found[index].append(counted(values, counts))
+    own = {index: merge_counts(counts) for index, counts in found.items()}
     totals = merged(
         rows.backend, own, lambda shards: {p: merge_counts([one[p] for one in shards]) for p in own}
     )
-    return {place: (values, np.maximum(counts, 1)) for place, (_, values, counts) in totals.items()}
+    return {index: (values, np.maximum(counts, 1)) for index, (_, values, counts) in totals.items()}

@@ -47,8 +47,8 @@ class CodedTable:
         count = min(most, self.n_columns)
         return np.arange(count) * self.n_columns // count
 
-    def read(self, places: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Int32 (columns, rows) for the rows at all shards' `places`, on the host. The columns ascend."""
+    def read(self, indices: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Int32 (columns, rows) for the rows at all shards' `indices`, on the host. The columns ascend."""
         backend, xp, bins = self.backend, self.backend.xp, self.bins
         features = self.features[columns[columns < len(self.features)]]
 
@@ -62,7 +62,7 @@ class CodedTable:
             codes = [self.codes[j - len(self.features)] for j in columns[len(features) :].tolist()]
             return np.vstack([binned, *(backend.to_host(xp.take(c, rows)) for c in codes)], dtype=np.int32)
 
-        return gather_rows(backend, self.placement, places, read)
+        return gather_rows(backend, self.placement, indices, read)
 
     def counts(self) -> np.ndarray:
         """A flat table of how many rows have each value."""
@@ -106,14 +106,14 @@ class CodedTable:
             yield slice(offsets[j], offsets[j + 1]), codes
 
     def _zeros(self) -> np.ndarray:
-        """Each feature's zero bin in a flat table, or the place past its end for one that is no column."""
+        """Each feature's zero bin in a flat table, or the index past its end for one that is no column."""
         assert isinstance(self.bins, SparseBins)
         zeros = np.full(len(self.bins.zero_bin), self.offsets[-1])
         zeros[self.features] = self.offsets[: len(self.features)] + self.bins.zero_bin[self.features]
         return zeros
 
     def _stored(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Stretches of rows, with the places in a flat table of their stored values and of the zero bins."""
+        """Stretches of rows, with the indices in a flat table of their stored values and of the zero bins."""
         backend, xp, bins = self.backend, self.backend.xp, self.bins
         assert isinstance(bins, SparseBins)
         zeros, zero_bin = backend.asarray(self._zeros()), backend.asarray(bins.zero_bin.astype(np.int64))

@@ -41,10 +41,10 @@ def find_blocks(table: CodedTable, target: Array, n_classes: int) -> np.ndarray 
 
     def read(numbers: np.ndarray) -> np.ndarray:
         """Features are bins or codes, and a target is its rank among these rows."""
-        places = local_indices(table.placement, numbers)
-        targets = gather_values(table.backend, table.placement, places, target)
+        indices = local_indices(table.placement, numbers)
+        targets = gather_values(table.backend, table.placement, indices, target)
         ranks = [np.searchsorted(np.unique(values), values) + 1 for values in targets]
-        return np.vstack([table.read(places, columns), *ranks], dtype=np.int32)
+        return np.vstack([table.read(indices, columns), *ranks], dtype=np.int32)
 
     length = n_rows // max(min(n_rows // 16, 40), 10, math.isqrt(n_rows) // 2)
     sample, near, far = _sample(read, n_rows, length)

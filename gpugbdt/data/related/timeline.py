@@ -62,8 +62,8 @@ def find_timeline(
     if automatic:
         width = min(_WINDOW_ROWS, placement.total)
         starts = np.arange(_WINDOWS)[:, None] * (placement.total - width) // (_WINDOWS - 1)
-        places = local_indices(placement, np.unique(starts + np.arange(width)))
-        evidence = list(map(_steps_in_order, gather_values(backend, placement, places, times)))
+        indices = local_indices(placement, np.unique(starts + np.arange(width)))
+        evidence = list(map(_steps_in_order, gather_values(backend, placement, indices, times)))
         if not evidence[best := evidence.index(max(evidence))]:
             return None
     time = backend.xp.asarray(times[best, :], copy=True)

@@ -20,7 +20,7 @@ _MAX_COUNTED = 1 << 16  # whole labels up to this magnitude are found without a 
 
 
 def factorise(vector: Vector, name: str) -> tuple[Vector, Any]:
-    """The sorted distinct values, and each row's place among them."""
+    """The sorted distinct values, and each row's index among them."""
     values, xp = vector.values, module_of(vector.values)
     if vector.has_missing():
         raise ValueError(f"{name} contains NaN or missing values.")
@@ -30,8 +30,8 @@ def factorise(vector: Vector, name: str) -> tuple[Vector, Any]:
             ordered = sorted(dict.fromkeys(items))
         except TypeError:
             ordered = sorted(dict.fromkeys(items), key=lambda item: (type(item).__name__, str(item)))
-        place = {item: i for i, item in enumerate(ordered)}
-        distinct, numbers = objects(ordered), np.array([place[item] for item in items], np.int64)
+        index = {item: i for i, item in enumerate(ordered)}
+        distinct, numbers = objects(ordered), np.array([index[item] for item in items], np.int64)
     else:
         distinct = xp.unique(exact := comparable(values))
         distinct, numbers = on_host(distinct).astype(values.dtype), xp.searchsorted(distinct, exact)
@@ -61,10 +61,10 @@ def _factorise_small(vector: Vector) -> tuple[Vector, Any] | None:
 
 
 def factorise_all(backend: Backend, vector: Vector, name: str) -> tuple[Vector, np.ndarray, Any]:
-    """The sorted distinct values of all shards. A row's place among them is `places[numbers]`."""
+    """The sorted distinct values of all shards. A row's index among them is `indices[numbers]`."""
     own, numbers = _factorise_small(uploaded_vector(backend, vector)) or factorise(vector, name)
-    joined, places = factorise(merged(backend, own._replace(values=on_host(own.values)), join_vectors), name)
-    return joined, places[total_before(backend, own.n_rows) :], numbers
+    joined, indices = factorise(merged(backend, own._replace(values=on_host(own.values)), join_vectors), name)
+    return joined, indices[total_before(backend, own.n_rows) :], numbers
 
 
 def as_given(distinct: Vector) -> np.ndarray:
@@ -84,7 +84,7 @@ def read_labels(
     """
     if len(columns) > 1:
         return _read_multilabel(backend, columns, kept, classes)
-    joined, places, numbers = factorise_all(backend, take_rows(backend, columns[0], kept), "y")
+    joined, indices, numbers = factorise_all(backend, take_rows(backend, columns[0], kept), "y")
     distinct, n_rows = as_given(joined), total(backend, len(numbers))
     if distinct.dtype.kind == "f":
         if np.isinf(distinct).any():
@@ -101,9 +101,9 @@ def read_labels(
     if classes is None:
         classes = distinct.astype(distinct.dtype.newbyteorder("=") if text is None else text)
     else:
-        place = {label: i for i, label in enumerate(classes)}
-        places = np.array([place.get(label, -1) for label in distinct])[places]
-    return backend.asarray(module_of(numbers).asarray(places, np.float64)[numbers][None, :]), classes
+        index = {label: i for i, label in enumerate(classes)}
+        indices = np.array([index.get(label, -1) for label in distinct])[indices]
+    return backend.asarray(module_of(numbers).asarray(indices, np.float64)[numbers][None, :]), classes
 
 
 def _read_multilabel(

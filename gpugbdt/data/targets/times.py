@@ -59,8 +59,8 @@ def read_bounds(y: Any, n_rows: int) -> list[Vector]:
     if listed or is_series(y) or (getattr(y, "ndim", 2) < 2 and not y.dtype.names):
         raise ValueError(f"{_FORMS}; but its columns have no names.")
     table = open_table(y, "y")
-    (first, second), bounds = _places(table, isinstance(y, np.ndarray))
-    (a,), (b,) = (read_columns(table.column(place), n_rows, "y") for place in (first, second))
+    (first, second), bounds = _indices(table, isinstance(y, np.ndarray))
+    (a,), (b,) = (read_columns(table.column(index), n_rows, "y") for index in (first, second))
     upper = _amounts(b, f"y's {table.describe(second)}")
     if not bounds:
         event = _events(a, f"y's {table.describe(first)}")
@@ -76,7 +76,7 @@ def read_bounds(y: Any, n_rows: int) -> list[Vector]:
     return [Vector(b.kind, lower), Vector(b.kind, upper)]
 
 
-def _places(table: Table, structured: bool) -> tuple[list[int], bool]:
+def _indices(table: Table, structured: bool) -> tuple[list[int], bool]:
     """Those of the event and the time or, if it says so, of the bounds."""
     if table.names is None:
         raise ValueError(f"{_FORMS}; but its columns have no names.")
@@ -148,7 +148,7 @@ def checked_times(backend: Backend, columns: list[Vector], kept: Array | None, n
 def read_times(
     backend: Backend, y: Any, sample_weight: Any, n_rows: int
 ) -> tuple[Times, Array | None, Array | None]:
-    """Outside a fit: the times and weights of the rows of positive weight, and their places if not all."""
+    """Outside a fit: the times and weights of the rows of positive weight, and their indices if not all."""
     columns = None if sample_weight is None else read_columns(sample_weight, n_rows, "sample_weight")
     weight, kept = positive_rows(backend, read_weights(backend, columns), None, "sample_weight")
     return checked_times(backend, read_bounds(y, n_rows), kept, "y"), weight, kept

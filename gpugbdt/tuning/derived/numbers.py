@@ -101,9 +101,9 @@ def _means_follow(level: np.ndarray, sums: np.ndarray, sizes: np.ndarray, target
 
 
 def _crossed(backend: Backend, values: Mapping[int, np.ndarray], crosses: list[Derived]) -> Array:
-    place = {number: place for place, number in enumerate(values)}
+    index = {number: index for index, number in enumerate(values)}
     renumbered = [
-        Derived(d.operation, (place[d.operands[0]], place[d.operands[1]]), d.scale) for d in crosses
+        Derived(d.operation, (index[d.operands[0]], index[d.operands[1]]), d.scale) for d in crosses
     ]
     block = backend.asarray(np.stack(list(values.values()))).T
     return backend.derive(arithmetic_program(len(values), renumbered), block)

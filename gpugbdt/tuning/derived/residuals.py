@@ -38,7 +38,7 @@ def run_pilot(ts: TrainingSet, rows: np.ndarray) -> Pilot:
     """`rows` are the global indices of the sample."""
     schema, train, placement = ts.data.schema, ts.train, ts.data.sets[0].placement
     assert placement is not None
-    places = local_indices(placement, rows)
+    indices = local_indices(placement, rows)
     hyper = replace(_PILOT, derived=tuple(range(len(schema.derived))))
     booster = new_booster(ts, hyper, tree_parameters(ts, hyper), ts.objectives)
     run(booster, _PILOT_ROUNDS, [])
@@ -50,7 +50,7 @@ def run_pilot(ts: TrainingSet, rows: np.ndarray) -> Pilot:
 
     def sampled(now: Gradients, output: int) -> tuple[float, np.ndarray]:
         return _standardised(
-            gather_values(ts.backend, placement, places, now.weighted_derivatives(output)[0])
+            gather_values(ts.backend, placement, indices, now.weighted_derivatives(output)[0])
         )
 
     first, last = train.gradients(train.start_scores(ts.base)), train.gradients(booster.score)
