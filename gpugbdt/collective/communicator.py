@@ -23,10 +23,6 @@ class Placement(NamedTuple):
     lengths: np.ndarray  # int64 (stretches,); may be 0
     total: int  # the rows of all shards
 
-    @staticmethod
-    def whole(n_rows: int) -> Placement:
-        return Placement(np.zeros(1, np.int64), np.array([n_rows], np.int64), n_rows)
-
     @property
     def is_whole(self) -> bool:
         """Whether these are all the rows, in order."""

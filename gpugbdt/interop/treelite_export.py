@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..data import levels_sent_left
 from ..data.schema import Schema
 from ..extras import require
 from ..losses.links import Link
-from ..model.forest import Forest, set_members
+from ..model.forest import Forest, set_members, with_stumps
 from .treelite_matrix import are_codes, check_columns, matrix_names
 
 if TYPE_CHECKING:
@@ -56,7 +56,9 @@ def to_treelite(
     if task != "kMultiClf" and forest.n_outputs > 1:
         forest = _base_in_leaves(forest)
     if guard and schema.computed.any():
-        forest = _guarded(forest)
+        # Treelite's readers silently pad a matrix that is too narrow with missing values. These stumps make
+        # every output NaN if the last column is missing.
+        forest = with_stumps(forest, forest.n_features, 0.5, values=(np.nan, 0.0), covers=(0.0, 1.0))
     model, nodes = _empty_model(forest, schema, task), _node_fields(forest, schema)
     lists = _category_lists(forest, schema, nodes)
     _rewrite_extreme_tests(nodes, lists)
@@ -96,24 +98,6 @@ def _base_in_leaves(forest: Forest) -> Forest:
         value[nodes[forest.left[nodes] < 0]] += base[own]
         base[own] = 0
     return replace(forest, value=value, base=base)
-
-
-def _guarded(forest: Forest) -> Forest:
-    """With stumps that make every output NaN if the matrix's last column is missing.
-
-    Treelite's readers take a matrix that is too narrow without a word, and fill it up with missing values.
-    """
-    outputs = np.arange(0, forest.n_outputs, forest.width)
-    stump: dict[str, list[Any]] = {
-        "feature": [forest.n_features, -1, -1], "threshold": [0.5, 0.0, 0.0], "left": [1, -1, -1],
-        "missing_left": [True, False, False], "category_set": [-1] * 3, "cover": [1.0, 0.0, 1.0],
-        "gain": [0.0] * 3,
-    }  # fmt: skip
-    nodes: dict[str, Any] = {name: np.tile(values, len(outputs)) for name, values in stump.items()}
-    nodes["value"] = np.tile([[0.0], [np.nan], [0.0]], (len(outputs), forest.width))
-    starts = 3 * np.arange(len(outputs) + 1)
-    guards = replace(forest, starts=starts, output=outputs, sets=forest.sets[:0], **nodes)
-    return Forest.concatenate([forest, guards])
 
 
 def _rewrite_extreme_tests(nodes: dict[str, np.ndarray], lists: dict[int, np.ndarray]) -> None:

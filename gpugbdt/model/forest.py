@@ -174,6 +174,27 @@ class Forest:
         return None
 
 
+def with_stumps(
+    forest: Forest, feature: int, threshold: float, values: tuple[float, float], covers: tuple[float, float]
+) -> Forest:
+    """Adds a one-split tree for every output. `values` and `covers` are (left, right), and NaN goes left."""
+    outputs = np.arange(0, forest.n_outputs, forest.width)
+    stump: dict[str, list[Any]] = {
+        "feature": [feature, -1, -1],
+        "threshold": [threshold, 0.0, 0.0],
+        "left": [1, -1, -1],
+        "missing_left": [True, False, False],
+        "category_set": [-1] * 3,
+        "cover": [sum(covers), *covers],
+        "gain": [0.0] * 3,
+    }
+    nodes: dict[str, Any] = {name: np.tile(own, len(outputs)) for name, own in stump.items()}
+    nodes["value"] = np.tile(np.array([0.0, *values])[:, None], (len(outputs), forest.width))
+    starts = 3 * np.arange(len(outputs) + 1)
+    stumps = replace(forest, starts=starts, output=outputs, sets=forest.sets[:0], **nodes)
+    return Forest.concatenate([forest, stumps])
+
+
 def set_members(forest: Forest, node: int) -> np.ndarray:
     """The codes that a set split sends left, ascending."""
     words = forest.sets[forest.category_set[node]].astype("<u4")

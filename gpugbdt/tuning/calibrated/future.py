@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from ...backends.tables import Array
-from ...model.forest import Forest
+from ...model.forest import Forest, with_stumps
 from ..boosting import Fit
 from ..folds import future_folds
 from ..search import cross_scores
@@ -33,10 +32,8 @@ def widened_in_future(
     backend, xp, cuts = ts.backend, ts.backend.xp, timeline.cuts(_N_SPLITS, _FORECASTS).tolist()
     each = [future_folds(backend, timeline, np.array([a]), b) for a, b in pairwise([*cuts, np.inf])]
     rows = xp.concat([folds.rows for folds in each])
-    score, forecast = (
-        xp.concat([cross_scores(ts, centre, folds) for folds in each], axis=1),
-        ts.train.take(rows),
-    )
+    score = xp.concat([cross_scores(ts, centre, folds) for folds in each], axis=1)
+    forecast = ts.train.take(rows)
 
     @cache
     def covered(step: int) -> float:
@@ -48,10 +45,4 @@ def widened_in_future(
         top += _STRIDE
     shift = _STEP * bisect_left(range(top), coverage, max(top - _STRIDE, 0), key=covered)
     feature, n_rows = ts.data.schema.features_of(timeline.column)[-1], ts.train.total_rows
-    stump = {
-        "starts": [0, 3], "output": [0], "feature": [feature, -1, -1], "threshold": [timeline.end, 0, 0],
-        "left": [1, -1, -1], "missing_left": [True, False, False], "category_set": [-1] * 3,
-        "value": [[0], [0], [shift]], "cover": [n_rows + 1, n_rows, 1], "gain": [0] * 3,
-        "sets": spread.sets[:0],
-    }  # fmt: skip
-    return Forest.concatenate([spread, replace(spread, **stump)])  # type: ignore[arg-type]
+    return with_stumps(spread, feature, timeline.end, values=(0.0, shift), covers=(n_rows, 1.0))
