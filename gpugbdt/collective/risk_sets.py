@@ -34,8 +34,8 @@ def event_times(backend: Backend, placement: Placement | None, time: Array, even
     return np.sort(np.r_[extremes.min(), sample, extremes.max()])
 
 
-def places_among(backend: Backend, knots: np.ndarray, values: Array, side: str) -> Array:
-    """`searchsorted`, on several threads."""
+def threaded_searchsorted(backend: Backend, knots: np.ndarray, values: Array, side: str) -> Array:
+    """The index of each of `values` among the host's `knots`."""
     xp, table, n = backend.xp, backend.asarray(knots), values.shape[0]
     step = max(n // 16 + 1, 1 << 16)
     parts = [values[first : min(first + step, n)] for first in range(0, n, step)] or [values]
@@ -52,7 +52,7 @@ class RiskSets(NamedTuple):
     @staticmethod
     def of(backend: Backend, placement: Placement | None, time: Array, event: Array) -> RiskSets:
         xp, times = backend.xp, np.unique(event_times(backend, placement, time, event))
-        slot = xp.astype(places_among(backend, times, time, "right"), xp.int32)
+        slot = xp.astype(threaded_searchsorted(backend, times, time, "right"), xp.int32)
         return RiskSets(RowGroups(backend, slot, len(times) + 1), total(backend, time.shape[0]))
 
     def take(self, rows: Array) -> RiskSets:

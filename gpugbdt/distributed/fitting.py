@@ -16,8 +16,8 @@ import distributed
 
 from ..collective.checkpoint import Checkpoint
 from ..data import Dataset, RawData, unwrapped
-from .partitions import Collections, Share, deal
-from .tasks import Order, checkpoint_of, converse, enlist, fit_shard
+from .partitions import Collections, Share, assign_partitions
+from .tasks import ShardTask, checkpoint_of, fit_shard, register_worker, relay_answer
 from .transport import WorkerLostError
 
 # Given the round, the history and a function that returns the model so far, says whether to stop.
@@ -25,7 +25,7 @@ Callback: TypeAlias = Callable[[int, Any, Callable[[], Any]], bool]
 
 _POLL_SECONDS = 0.25
 _IDLE_SECONDS = 60.0  # how long lost partitions may wait for a worker that can recompute them
-_FRUITLESS_ATTEMPTS = 4
+_MAX_STALLED_ATTEMPTS = 4
 _PRIORITY = 1000  # shards wait for each other, so none should queue behind ordinary tasks
 _LOG = logging.getLogger("gpugbdt")
 
@@ -42,21 +42,21 @@ def fit_on_cluster(
     sent.random_state = seed
     if hasattr(sent, "callbacks"):
         sent.callbacks = None
-    collections, checkpoint, fruitless, lost = Collections(client, sets), Checkpoint(), 0, False
+    collections, checkpoint, stalled, lost = Collections(client, sets), Checkpoint(), 0, False
     while True:
         attempt = _Attempt(client, recovering=lost)
         try:
-            shares = deal(client, collections.partitions(attempt.results))
+            shares = assign_partitions(client, collections.partitions(attempt.results))
             if shares is None:
                 raise WorkerLostError("A worker left the cluster.")
             model._set_fitted(**attempt.fit(sent, shares, checkpoint, callback, model))
             return model
         except WorkerLostError as error:
             furthest = max([checkpoint, *attempt.checkpoints()], key=lambda one: one.saves)
-            checkpoint, fruitless, lost = furthest, fruitless + 1 if furthest is checkpoint else 0, True
-            if fruitless == _FRUITLESS_ATTEMPTS:
+            checkpoint, stalled, lost = furthest, stalled + 1 if furthest is checkpoint else 0, True
+            if stalled == _MAX_STALLED_ATTEMPTS:
                 raise RuntimeError(
-                    f"The fit lost a worker {fruitless} times in a row. They may be running out of memory."
+                    f"The fit lost a worker {stalled} times in a row. They may be running out of memory."
                 ) from error
             _LOG.warning("%s The fit goes on from its last finished round.", error)
         finally:
@@ -128,15 +128,15 @@ class _Attempt:
     ) -> dict[str, Any]:
         """Run a shard on each worker, and return the fitted attributes."""
         self.addresses, self._watched = list(shares), set(shares)
-        ids = self.results([self._submit(address, enlist) for address in shares])
+        ids = self.results([self._submit(address, register_worker) for address in shares])
         for rank, (address, share) in enumerate(shares.items()):
-            order = Order(
+            order = ShardTask(
                 self.name, rank, self.addresses, ids[rank], sent, share.sets, checkpoint, bool(callback)
             )
             self._shards.append(self._submit(address, fit_shard, order, futures=share.futures))
 
         def say(answer: Any) -> Any:
-            return self.results([self._submit(self.addresses[0], converse, self.name, answer)])[0]
+            return self.results([self._submit(self.addresses[0], relay_answer, self.name, answer)])[0]
 
         def so_far() -> Any:
             snapshot = copy.copy(model)

@@ -132,7 +132,7 @@ class Share(NamedTuple):
     futures: list[Any]
 
 
-def deal(client: Any, sets: list[list[Part]]) -> dict[str, Share] | None:
+def assign_partitions(client: Any, sets: list[list[Part]]) -> dict[str, Share] | None:
     """Assign each partition to a worker that holds its X, keyed by address. None if one was just lost."""
     features = [
         part.given.X for parts in sets for part in parts if isinstance(part.given.X, distributed.Future)

@@ -17,7 +17,7 @@ from .transport import OPEN, StoppedError, WorkerCommunicator, WorkerLostError, 
 _START_SECONDS = 1.0
 
 
-class Order(NamedTuple):
+class ShardTask(NamedTuple):
     """One worker's part in a fit."""
 
     fit: str  # names this attempt
@@ -30,14 +30,14 @@ class Order(NamedTuple):
     relays: bool  # whether the client has callbacks
 
 
-def enlist() -> str:
+def register_worker() -> str:
     """Register the message handler and return the worker's id. All workers do so before any sends."""
     worker = distributed.get_worker()
     listen_on(worker)
     return worker.id
 
 
-def fit_shard(order: Order, *fetched: Any) -> dict[str, Any] | None:
+def fit_shard(order: ShardTask, *fetched: Any) -> dict[str, Any] | None:
     """Fit on this worker's partitions, whose slots `fetched` fills. Rank 0 returns the fitted attributes."""
     worker = distributed.get_worker()
     if worker.id != order.worker_id:
@@ -97,7 +97,7 @@ def _relay(comm: WorkerCommunicator, state: Any) -> bool:
     return answer
 
 
-def converse(fit: str, answer: Any) -> Any:
+def relay_answer(fit: str, answer: Any) -> Any:
     """Pass any callback `answer` to rank 0, and return its next message, or None if it is not running."""
     distributed.secede()
     deadline = time.monotonic() + _START_SECONDS

@@ -143,10 +143,8 @@ class BoostedTrees(ForeignKeywordsMixin, ForestEstimator):
 
     def _repeats_settings(self, fit: Fit) -> bool:
         """Whether a warm start went on exactly as the earlier fit had, so that one recipe describes both."""
-        recipe, ignored = (
-            getattr(self, "recipe_", None) or {"members": []},
-            {"n_estimators": 0, "derived": []},
-        )
+        recipe = getattr(self, "recipe_", None) or {"members": []}
+        ignored = {"n_estimators": 0, "derived": []}
         return [member | ignored for member in recipe["members"]] == [settings_of(fit.members[0]) | ignored]
 
     def _finish(self, ts: TrainingSet, fit: Fit, **more: Any) -> Self:

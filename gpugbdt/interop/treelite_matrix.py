@@ -61,9 +61,8 @@ def matrix_blocks(
         matrix = xp.asarray(as_float64(source.read(backend, rows, last)), copy=True)
         for number, table in tables.items():
             code, missing = matrix[:, number], float(len(table) - 2)
-            if (
-                number not in encoded
-            ):  # its feature is NaN if missing, and has an unseen value's code one early
+            # Without statistics, a missing value is NaN, and an unseen one has the code after the last level.
+            if number not in encoded:
                 code = xp.where(xp.isnan(code), missing, xp.where(code == missing, missing + 1, code))
             matrix[:, number] = xp.take(backend.asarray(table), xp.astype(code, xp.int64))
         if not schema.computed.any():

@@ -53,10 +53,8 @@ def derivable(schema: Schema, monotone: Any, interactions: Any) -> Callable[[Seq
     if monotone is None and interactions is None:
         return lambda origins: True
     first = np.searchsorted(schema.column_of_feature, np.arange(len(schema.columns)))
-    directions, groups = (
-        monotone_directions(schema, monotone)[first],
-        interaction_groups(schema, interactions)[first],
-    )
+    directions = monotone_directions(schema, monotone)[first]
+    groups = interaction_groups(schema, interactions)[first]
 
     def keeps(origins: Sequence[int]) -> bool:
         together = not groups.size or np.bitwise_and.reduce(groups[list(origins)]).any()

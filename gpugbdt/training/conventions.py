@@ -27,12 +27,10 @@ class Conventions:
 
     library: str | None = None
     first_score: float | None = None  # raw; None is the best constant
-    scale_pos_weight: float | str = (
-        1.0  # of the second of two classes; "balanced" is the ratio of their counts
-    )
-    revised_objective: bool = (
-        False  # whether XGBoost's is that of 3.5, or for quantiles 3.4: see `as_in_source`
-    )
+    # Of the second of two classes. "balanced" is the ratio of their counts.
+    scale_pos_weight: float | str = 1.0
+    # Whether XGBoost's objective is that of 3.5, or for quantiles 3.4: see `as_in_source`.
+    revised_objective: bool = False
     first_metric_only: bool = False  # LightGBM's. The port lists that metric last
     # scikit-learn's early stopping, on a share of the training rows, if there are more than `stops_above`.
     n_iter_no_change: int | None = None

@@ -113,10 +113,8 @@ class LeafFitter:
 
         def fit_tree(grown: Grown, tree: int, leaves: TreeLeaves) -> np.ndarray:
             nonlocal now
-            now, outputs = (
-                now._replace(weight=leaves.weight),
-                range(leaves.output, leaves.output + self.width),
-            )
+            now = now._replace(weight=leaves.weight)
+            outputs = range(leaves.output, leaves.output + self.width)
             values = np.zeros((len(grown.nodes), self.width))
             weights = np.broadcast_to(grown.nodes["value"][:, None], values.shape)
             if self.width > 1 and self.step != "leaf":

@@ -75,9 +75,8 @@ def _originals(schema: Schema) -> tuple[Schema, np.ndarray]:
         numbers.append(first.setdefault((one.operation, one.operands, one.scale), number))
     column = schema.column_of_feature
     starts = np.searchsorted(column, np.arange(len(numbers)))
-    return replace(schema, derived=tuple(derived)), np.arange(len(column)) + (starts[numbers] - starts)[
-        column
-    ]
+    original = np.arange(len(column)) + (starts[numbers] - starts)[column]
+    return replace(schema, derived=tuple(derived)), original
 
 
 def pruned(schema: Schema, forests: Sequence[Forest]) -> tuple[Schema, list[Forest]]:

@@ -52,11 +52,8 @@ def first_copies(table: CodedTable, target: Array) -> Array | None:
         return None
     # Were the columns independent, a row's features would recur with a chance of exp(-surprisal).
     surprisals = np.rint(_PER_NAT * log(placement.total / np.maximum(table.counts(), 1))).astype(np.int64)
-    surprisal, label, has_continuous = (
-        table.sums(surprisals),
-        _target_hashes(table, target),
-        bool(table.continuous.any()),
-    )
+    surprisal, label = table.sums(surprisals), _target_hashes(table, target)
+    has_continuous = bool(table.continuous.any())
 
     def search(mask: Array, min_odds: float) -> np.ndarray | None:
         unusual = xp.astype(surprisal > int(_PER_NAT * log(min_odds)), xp.int64)
@@ -100,11 +97,8 @@ def _only_equal_rows_agree(values: np.ndarray, label: np.ndarray) -> bool:
     cell, equal, near = hashes.sum(axis=0), 0.0, []
     for column, rest in zip(values, cell - hashes, strict=True):
         order = np.lexsort((column, rest))
-        same_rest, same, differ = (
-            np.diff(rest[order]) == 0,
-            np.diff(cell[order]) == 0,
-            np.diff(label[order]) != 0,
-        )
+        same_rest, same, agree = (np.diff(hashed[order]) == 0 for hashed in (rest, cell, label))
+        differ = ~agree
         equal = differ[same].mean()
         if np.count_nonzero(same_rest & ~same) >= _MIN_PAIRS:
             near.append(differ[same_rest & ~same].mean())

@@ -154,9 +154,8 @@ def port_lightgbm(model: Any) -> Ported:
         "n_jobs": t.ours["n_jobs"] or None,
         "verbose": None if t.take("verbosity", 1) >= 0 else False,
     }
-    if (method := t.take("monotone_constraints_method", "basic")) != "basic" and t.ours[
-        "monotone_constraints"
-    ] is not None:
+    method = t.take("monotone_constraints_method", "basic")
+    if method != "basic" and t.ours["monotone_constraints"] is not None:
         t.refuse("monotone_constraints_method", method, 'we have "basic"')
     task = _objective(t, kind)
     t.ignore(_IGNORED)

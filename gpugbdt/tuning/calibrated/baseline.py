@@ -19,7 +19,7 @@ from scipy.optimize import minimize_scalar
 from ...backends.tables import Array
 from ...collective.groups import RowGroups
 from ...collective.reductions import anywhere, peak, weighted_mean
-from ...collective.risk_sets import event_times, places_among
+from ...collective.risk_sets import event_times, threaded_searchsorted
 from ...formulas.maths import exp, log
 from ...formulas.sums import ordered_sum
 from ...losses.errors import ERRORS
@@ -76,8 +76,10 @@ class _Cells(NamedTuple):
     def of(rows: SurvivalObjective, knots: np.ndarray) -> _Cells:
         backend, xp = rows.backend, rows.backend.xp
         ends = np.where(np.diff(knots, append=np.inf) == 0, np.nextafter(knots, -1.0), knots)
-        by = places_among(backend, ends, rows.times.upper, "left") + 1
-        nearest = places_among(backend, 0.5 * (knots + np.r_[0.0, knots[:-1]]), rows.times.lower, "right")
+        by = threaded_searchsorted(backend, ends, rows.times.upper, "left") + 1
+        nearest = threaded_searchsorted(
+            backend, 0.5 * (knots + np.r_[0.0, knots[:-1]]), rows.times.lower, "right"
+        )
         return _Cells(xp.where(rows.times.lower == rows.times.upper, by - 1, xp.minimum(nearest, by - 1)), by)
 
 
