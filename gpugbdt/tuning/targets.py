@@ -16,16 +16,15 @@ from .evidence import confidence
 from .training_set import TrainingSet, loss_scales, with_objectives, with_target
 
 _OUTLIER_SHARE = 0.25  # of the variance. Outliers that hold less do not hide the signal
-_MOST_FROM_ONE_ROW = 0.1  # of the predicted total, so that one mistyped amount cannot raise every prediction
 
 
 def without_outliers(ts: TrainingSet) -> tuple[TrainingSet, float] | None:
     """The set with its far outliers clipped, and as much of the mean that this removes as is not chance.
 
-    None unless the loss is the squared error of one target, and outliers hold much of its variance.
+    None unless one target has the squared error or is an amount, and outliers hold much of its variance.
     """
     backend, rows = ts.backend, ts.train
-    if not rows.loss.quadratic or rows.n_outputs > 1:
+    if not (rows.loss.quadratic or (predicts_amounts(ts) and rows.offset is None)) or rows.n_outputs > 1:
         return None
     signed = rows.residuals(0) - float(rows.quantiles(np.array([0.5]))[0])
     reach = FENCE * float(RowGroups.single(backend, rows.n_rows).quantiles(abs(signed), rows.weight, 0.9)[0])
@@ -36,6 +35,8 @@ def without_outliers(ts: TrainingSet) -> tuple[TrainingSet, float] | None:
         return None
     mean, weighted = rows.mean(0, excess), excess if rows.weight is None else excess * rows.weight
     clipped = with_objectives(ts, [replace(rows, target=rows.target - excess)])
+    if not rows.loss.quadratic:  # an amount's total is balanced afterwards
+        return clipped, 0.0
     return clipped, mean * confidence(backend, weighted if mean > 0 else -weighted)
 
 
@@ -60,7 +61,8 @@ def balancing_shift(ts: TrainingSet, forest: Forest) -> np.ndarray:
             xp.where(known, values[k, :] * weight, 0.0) for values in (rows.target, predicted)
         )
         if total := float(exact_sum(backend, expected)):
-            shortfall = xp.clip(actual - expected, max=_MOST_FROM_ONE_ROW * total)
+            # A row that exceeds the whole predicted total is taken for a mistyped one.
+            shortfall = xp.where(actual - expected > total, 0.0, actual - expected)
             ratios[k] += float(exact_sum(backend, shortfall)) / total
     return log(np.where(ratios > 0, ratios, 1.0))
 

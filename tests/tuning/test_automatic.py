@@ -250,6 +250,22 @@ def test_amounts_add_up_to_their_training_total(loss, eval_set):
     assert_same_forest(model.frozen().fit(table, y, weight), model)
 
 
+def test_one_large_claim_counts_towards_the_total():
+    table, y, _ = claims()
+    y[y.argmax()] = y.sum() / 4
+    model = GBDTRegressor(loss="tweedie", effort="fast").fit(table, y)
+    assert model.predict(table).sum() == pytest.approx(y.sum())
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
+def test_one_mistyped_amount_does_not_hide_the_signal(loss):
+    rng = np.random.default_rng(0)
+    mean = np.exp(1 + 0.6 * (X := rng.normal(size=(1000, 3)))[:, 0])
+    y = np.r_[1e5, rng.gamma(2, mean[1:] / 2)]
+    error = GBDTRegressor(loss=loss, effort="fast").fit(X, y).predict(X) - mean
+    assert np.sqrt(np.mean(error**2)) < mean.std() / 2
+
+
 def test_one_mistyped_amount_does_not_raise_every_prediction():
     table, y, _ = claims()
     model = GBDTRegressor(loss="gamma", n_estimators=300).fit(table, y := np.r_[1e3 * y.sum(), y[1:] + 1])
