@@ -57,7 +57,7 @@ def _open(X: Any, what: str) -> Table:
         records = X and (isinstance(X[0], Mapping) or _is_row(X[0]))
         return _from_records(X, what) if records else _from_array(as_array(X), what)
     if _is_row(X):
-        return _from_mapping(dict(X.items()))
+        return _from_records([X], what)
     if is_dask(X):
         return _open(X.compute(), what)
     frame = nw.from_native(X, pass_through=True)

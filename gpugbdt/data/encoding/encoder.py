@@ -137,12 +137,12 @@ class Encoder:
     def _with_words(
         self, number: int, column: Column, found: Statistics, table: np.ndarray
     ) -> tuple[Column, np.ndarray]:
-        """A category and its `training_table` as those of text: with words, and without rare strings."""
+        """A category and its `training_table` without rare strings and, if it is text, with words."""
         assert column.levels is not None and column.statistics is not None
         words, features, useful = self._texts[number].learn(found)
-        if not (useful or self._must_be_text(number)):
-            return column, table
-        kept = np.append(self._counts[number] >= MIN_TOKEN_ROWS, [True, True])
+        is_text = useful or self._must_be_text(number)
+        # Even a category of phrases may hold someone's one-off message.
+        kept = np.append(self._counts[number] >= (MIN_TOKEN_ROWS if is_text else 2), [True, True])
         if (earlier := self.earlier.get(number)) and earlier.words and earlier.added_by_level is not None:
             codes = earlier_codes(earlier, column)
             kept |= (known := codes < codes[-1])
@@ -153,13 +153,15 @@ class Encoder:
             words, features = NO_WORDS, features[:, :0]
         table[~kept] = column.statistics[-1]
         column = replace(column, levels=column.levels[kept[:-2]], statistics=column.statistics[kept])
+        if not is_text:
+            return column, table
         column = replace(column, words=words, added_by_level=features[kept], folds_case=False)
         return column, np.concatenate([np.repeat(features[:, None, :], FOLDS, axis=1), table], axis=2)
 
     def with_all_levels(self, schema: Schema) -> Schema:
         """With the rare strings of text put back among its levels, to match `codes`."""
         pairs = zip(schema.columns, self.columns, strict=True)
-        return Schema(tuple(replace(c, levels=own.levels) if c.words else c for c, own in pairs))
+        return Schema(tuple(replace(c, levels=own.levels) for c, own in pairs))
 
     def _summaries(self, number: int) -> tuple[str | float, ...]:
         earlier = self.earlier.get(number)

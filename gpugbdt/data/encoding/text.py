@@ -27,21 +27,26 @@ _REMEDY = {
 
 # Nothing is read by these patterns. They recognise quantities that we cannot read, in order to refuse them.
 _DIGITS = r"(?:\d{1,3}(?:(?:,\d\d)*,\d{3}|(?:[,.'\u2019\s]\d{3})*)|\d+)(?:[.,]\d+)?"
-_CURRENCY = r"[a-z]{0,2}[$€£¥₹]|usd|eur|gbp|chf"
+_CURRENCY = r"[a-z]{0,2}[$€£¥₹]|usd|eur|gbp|chf|inr|rs\.?"
 _UNIT = (
     rf"{_CURRENCY}|[%‰'\"]|°[cf]?|[kmcµnd]?[mgl][²³23]?|[kmgt]i?b|[kmg]?(wh?|hz)|[kv]|bn|lbs?|oz|ft|in|mi|[mµn]?s"
     r"|[hdy]|(sec|second|min|minute|hr|hour|day|wk|week|mo|month|yr|year)s?"
 )
 _FORMATTED_NUMBER = re.compile(
-    rf"[-+\u2212(]?({_CURRENCY})?\s?-?{_DIGITS}(\s?({_UNIT}))?[-)]?"
+    rf"[-+\u2212(]?({_CURRENCY})?\s?-?{_DIGITS}(\s?({_UNIT}))?(/({_UNIT}))?[-)]?"
     rf"|(pt?)?(\d+(\.\d+)? ?({_UNIT})[, t]{{0,2}}){{2,}}"  # 5h 30m, 5'11" or PT5H30M
 )
-_OTHER_UNIT = re.compile(rf"-?{_DIGITS}(\s[^\W\d_][^\d\s]*|\s?[a-z][A-Za-z/²³.]+(?: [a-z.]+)?)")
+_OTHER_UNIT = re.compile(
+    rf"-?{_DIGITS}(\s(?:[Ss]quare |[Cc]ubic )?[^\W\d_][^\d\s]*|\s?[a-z][A-Za-z/²³.]+(?: [a-z.]+)?)"
+)
 _LIKE_DATE = re.compile(  # without a year, in another language, or with a time such as 10.30.00
     r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[- ]\d\d"
     r"|\d\d?\.?[- ](de )?[^\W\d]{3,10}\.?[- ](de )?(19|20)\d\d"
     r"|(\d\d?[-/.]\d\d?[-/.]\d{4}|\d{4}[-/.]\d\d[-/.]\d\d)[ t_-]\d\d?[.h_-]\d\d[\d._-]*"
 )
+_LIKE_TIME = re.compile(
+    r"pt\d+[hms]|\d\d?h[0-5]\d|\d\d:\d\d(:\d\d)?(z|[-+]\d\d:?\d\d)"
+)  # PT78M, 23h59, 23:59Z
 _ZONE_NAME = re.compile(r"(?<=[\dM]) ([A-Z]{1,3}T\b|[A-Z]\w+/\w+|\([\w ]+\))")
 _DOTTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _LIKE_VERSION = re.compile(r"\d\d?[-.]\d\d?[-.]\d\d")
@@ -197,6 +202,8 @@ def _looks_like(cell: Any) -> str:
             return kind
     if _LIKE_DATE.fullmatch(text.lower()):
         return "datetime"
+    if _LIKE_TIME.fullmatch(text.lower()):
+        return "duration"
     if _FORMATTED_NUMBER.fullmatch(text.lower()):
         return "one letter" if text[:-1].isdigit() and text[-1].isalpha() else "number"
     return f"suffix {unit[1]}" if (unit := _OTHER_UNIT.fullmatch(text)) else "text"

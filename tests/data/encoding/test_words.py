@@ -186,7 +186,7 @@ def test_repeated_names_whose_words_say_nothing_stay_a_category():
     )
     column = prepared({"name": names[who].tolist()}, rng.normal(size=400)[who]).schema.columns[0]
     assert column.words is None
-    assert len(column.levels) == len(set(who))
+    assert len(column.levels) == np.count_nonzero(np.bincount(who) > 1)
 
 
 @pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, pa.table, dict])
@@ -197,6 +197,22 @@ def test_lists_of_tags(container):
     fitted = classifier().fit(container({"tags": [*tags, None]}), y)
     asked = [["new", "t7", "t3"], ["t3", "t17", "new"], []]
     assert fitted.predict(container({"tags": asked})).tolist() == [True, False, False]
+
+
+def test_a_row_with_a_list_of_tags_is_one_row():
+    frame = pd.DataFrame({"tags": [[f"t{k % 20}", f"u{k % 7}"] for k in range(200)], "x": np.arange(200.0)})
+    fitted = regressor().fit(frame, frame.x % 20)
+    assert_array_equal(fitted.predict(frame.iloc[3]), fitted.predict(frame[3:4]))
+
+
+def test_one_off_messages_among_repeated_ones_are_not_kept():
+    rng = np.random.default_rng(0)
+    notes = [
+        *(f"standard reply {k}" for k in rng.integers(60, size=1000)),
+        *(f"call Ann on {k}" for k in range(50)),
+    ]
+    (column,) = regressor().fit({"note": notes}, rng.normal(size=1050)).schema_.columns
+    assert set(column.levels) == set(notes[:1000])
 
 
 def test_any_form_of_the_rows_gives_the_same_model_and_predictions(model, tmp_path):
