@@ -75,9 +75,12 @@ class Prepared(NamedTuple):
         """Whether these bins suit the options that only some bins depend on."""
         ranked = [number for number, column in enumerate(self.schema.columns) if column.ranked]
         dates = constrained(self.schema, self.options.monotone, "datetime")
+        # The calendar depends on the target net of its offset, and so on the link.
+        by_link = self.sets[0].offset is not None and any(c.kind == "datetime" for c in self.schema.columns)
         return (
             options.schema in (None, self.schema)
             and self.statistic_kind in (None, options.statistic_kind)
+            and not (by_link and options.statistic_kind.link is not self.options.statistic_kind.link)
             and options.ported == self.options.ported
             and options.statistic_kind.censored == (self.sets[0].times is not None)
             and options.time_column == self.options.time_column
@@ -119,13 +122,11 @@ def read_sets(backend: Backend, given: Sequence[Batches], options: DataOptions) 
     earlier, model = options.schema, options.model_name
     whole = options.shared.table if options.shared else None
     listed, monotone = (options.categorical_features, options.text_features), options.monotone
-    columns = infer_columns(
-        train.rows, target, n_classes, *listed, options.max_bin, earlier, model, whole, monotone
-    )
-    columns = with_ranks(train.rows, columns, monotone, earlier)
     outcomes = EncodingTarget(
         backend, placement, target, weight, offset, n_classes, options.statistic_kind, times
     )
+    columns = infer_columns(train.rows, outcomes, *listed, options.max_bin, earlier, model, whole, monotone)
+    columns = with_ranks(train.rows, columns, monotone, earlier)
     encoder = Encoder(train.rows, outcomes, columns, earlier, model)
 
     # Turn the columns into features, and those into bins.

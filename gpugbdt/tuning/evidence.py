@@ -13,6 +13,7 @@ from .training_set import TrainingSet, loss_scales
 # The best of many rounds gains about one standard error even on pure noise.
 _CHANCE = 1.25
 _LARGE_GAIN = 0.2  # of the loss. That is real even if a few rows account for it
+_BIAS = 0.75  # the mean error over the mean absolute error
 
 
 def confidence(backend: Backend, gains: Array) -> float:
@@ -36,3 +37,11 @@ def confidence_over_constant(ts: TrainingSet, rows: Array, best: Array, mean: Ar
     gains = [sum(before[k, :] - after[k, :] for k in range(before.shape[0])) for after in afters]
     large = abs(float(exact_sum(backend, before))) * (_LARGE_GAIN + 3 / held_out.total_rows)
     return 1.0 if exact_sum(backend, gains[0]) > large else min(confidence(backend, g) for g in gains)
+
+
+def is_biased(ts: TrainingSet, rows: Array, score: Array) -> bool:
+    """Whether the errors of these held-out scores mostly have one sign, for some output."""
+    gradients = ts.train.take(rows).gradients(score)
+    errors = (gradients.weighted_derivatives(k)[0] for k in range(score.shape[0]))
+    sums = ((float(exact_sum(ts.backend, e)), float(exact_sum(ts.backend, abs(e)))) for e in errors)
+    return any(abs(signed) > _BIAS * absolute for signed, absolute in sums)

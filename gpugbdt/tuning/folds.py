@@ -99,14 +99,18 @@ def first_folds(backend: Backend, fold_of_row: Array, n_splits: int, count: int)
 
 
 def time_to_hold_out(backend: Backend, data: Prepared) -> Timeline | None:
-    """None if groups or queries must stay whole, or if the past or the latest rows have only one class."""
+    """None if groups or queries must stay whole, or if the past or the latest rows have only one class.
+
+    None too if so many rows share the last time that those before it cannot stand for the table.
+    """
     rows, timeline = data.sets[0], data.timeline
     if timeline is None or rows.query is not None or (rows.grouping and rows.grouping.kind == "groups"):
         return None
     xp, (stratum, count) = backend.xp, label_strata(backend, data)
     latest = xp.astype(timeline.time >= float(timeline.cuts(5, 1)[0]), xp.int64)
-    sizes = group_totals(backend, xp.ones_like(stratum), latest * count + stratum, 2 * count)
-    return timeline if np.count_nonzero(sizes.reshape(2, -1), axis=1).min() >= min(count, 2) else None
+    sizes = group_totals(backend, xp.ones_like(stratum), latest * count + stratum, 2 * count).reshape(2, -1)
+    varied = np.count_nonzero(sizes, axis=1).min() >= min(count, 2)
+    return timeline if varied and 2 * sizes[0].sum() >= sizes[1].sum() else None
 
 
 def future_folds(backend: Backend, timeline: Timeline, cuts: np.ndarray, stop: float = math.inf) -> Folds:

@@ -42,15 +42,14 @@ class Holdout(NamedTuple):
     n_splits: int = 0
     n_used: int = 0  # the folds that are held out in turn
     refit: bool = True  # if not, the first fold's model is the result
-    time: str = ""  # the name of a forecast's time column
+    time: str = ""  # the name of a forecast's time column. With another kind, that forecast has failed
 
     def __str__(self) -> str:
         folds = f"; {self.n_used} of {self.n_splits} folds" if self.n_splits else ""
-        return (
-            _REASONS[self.kind].format(time=self.time)
-            + folds
-            + ("" if self.refit else ", with no refit on all rows")
-        )
+        reason = _REASONS[self.kind]
+        if self.time and self.kind != "future":
+            reason = f"{_REASONS['future']}. The past did not predict them well, so then {reason}"
+        return reason.format(time=self.time) + folds + ("" if self.refit else ", with no refit on all rows")
 
 
 def count_groups(ts: TrainingSet) -> int:

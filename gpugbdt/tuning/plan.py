@@ -72,6 +72,7 @@ class Plan(NamedTuple):
     refit_rounds: int
     lowest_rate: float
     fewest_steps: float = 0.0  # rounds times the learning rate, whatever the validation says
+    fallback: Holdout | None = None  # for a forecast that fails on the latest rows
 
     def refit_rate(self, rate: float, rounds: float) -> float:
         """The learning rate for the refit of a candidate that was best after so many rounds at `rate`."""
@@ -83,13 +84,14 @@ def make_plan(ts: TrainingSet, holdout: Holdout | None = None, single: bool = Fa
     config, n_rows = ts.config, ts.train.total_rows
     effort = EFFORTS[config.effort]
     huge = n_rows > _HUGE_TABLE and config.effort != "best"
+    trees = ts.train.n_outputs // config.leaf_width(ts.train.n_outputs)  # in a round
+    share, fallback = min(effort.held_out / math.sqrt(n_rows * trees), effort.most_held_out), None
     if holdout is None and ts.has_eval_set:
         holdout = Holdout("eval_set")
     elif holdout is None and is_forecast(ts):
         holdout = future_holdout(ts)
+        fallback = choose_holdout(ts, share)._replace(time=holdout.time)
     elif holdout is None:
-        trees = ts.train.n_outputs // config.leaf_width(ts.train.n_outputs)  # in a round
-        share = min(effort.held_out / math.sqrt(n_rows * trees), effort.most_held_out)
         holdout = choose_holdout(ts, share, 10 if n_rows <= _TINY_TABLE else 5)
         if huge and not single and holdout.kind != "groups" and holdout.n_splits >= 20 * holdout.n_used:
             holdout = holdout._replace(refit=False)
@@ -108,6 +110,7 @@ def make_plan(ts: TrainingSet, holdout: Holdout | None = None, single: bool = Fa
         if "learning_rate" in config.chosen
         else factor * effort.lowest_rate * (2 if n_rows > _LARGE_TABLE else 1),
         _PLAIN_STEPS * bool(holdout.kind == "future" and ts.data.timeline and ts.data.timeline.first_year),
+        fallback,
     )
 
 

@@ -18,7 +18,7 @@ from ..training.stopping import Stopping
 from .blending import blend, blend_weights, blended
 from .boosting import Fit, HeldOut, RoundCallback, boost, boosting, concurrently
 from .cross_validation import Result, evaluate
-from .evidence import confidence_over_constant
+from .evidence import confidence_over_constant, is_biased
 from .folds import Folds
 from .holdout import Holdout, make_folds
 from .plan import Plan, stopping_at
@@ -42,13 +42,18 @@ def search(ts: TrainingSet, plan: Plan, callback: RoundCallback | None = None) -
     folds = make_folds(ts, plan.holdout)
     metric = metrics_of(ts, 0, folds.rows, deciding=True)[-1]
     best, trained_on, shift = validate(ts, plan, folds), ts, 0.0
-    # A few outliers can swamp the squared error and hide a real gain, so also try with them clipped.
+    # A few outliers can swamp the loss and hide a real gain, so also try with them clipped.
     if not (callback or ts.config.rounds) and (clipped := without_outliers(ts)):
         other = validate(clipped[0], plan, folds)
         other = other._replace(score=other.score + clipped[1])
         losses = [cost(metric, metric.measure(one.score)) for one in (other, best)]
         if other.confidence > best.confidence or losses[0] < losses[1]:
             best, (trained_on, shift) = other, clipped
+    if plan.fallback and (best.confidence < 1 or is_biased(ts, folds.rows, best.score)):
+        # The target may have changed among the latest rows. Only folds that train on those can learn that.
+        candidates = tuple(c for c in plan.candidates if not c.params.yearly)
+        fit = search(ts, plan._replace(holdout=plan.fallback, candidates=candidates, fallback=None), callback)
+        return fit._replace(best_score=metrics_of(ts, 0, folds.rows)[-1].measure(best.score))
     balanced = predicts_amounts(ts) and not ts.config.rounds
     members = _members(plan, folds, best, clipped=trained_on is not ts, balanced=balanced)
     if kept := best.results[0].fit:

@@ -92,6 +92,41 @@ def test_the_last_few_rows_do_not_decide_the_future(days, n_estimators):
     assert abs(np.median(model.predict(X[days:]) - y[days:])) < 2.5
 
 
+@pytest.mark.parametrize("slope", [0, 5])
+def test_a_change_among_the_latest_rows_is_learnt(slope):
+    X, y = daily()
+    y += 8 * (X.index > 680) + slope * X.x.to_numpy()
+    assert rmse(GBDTRegressor(n_jobs=1).fit(X[:800], y[:800]).predict(X[800:]), y[800:]) < 3
+
+
+def test_seasons_come_round_beside_a_trend_in_the_offset():
+    X, y = daily(620)
+    trend = 0.3 * np.arange(620)
+    y += trend + 10 * np.sin(np.arange(620) / 58.1)
+    model = GBDTRegressor(n_jobs=1).fit(X[:500], y[:500], offset=trend[:500])
+    assert rmse(model.predict(X[500:], offset=trend[500:]), y[500:]) < 1.7
+
+
+@pytest.mark.parametrize("stray", ["1970-01-01", "2099-12-31"])
+def test_a_placeholder_date_does_not_stretch_the_span(stray):
+    X, y = daily(440)
+    X.loc[50, "day"] = pd.Timestamp(stray)
+    y += 50 * np.arange(440) / 340
+    assert np.median(GBDTRegressor(n_jobs=1).fit(X[:340], y[:340]).predict(X[340:])) > 43
+
+
+def test_the_levels_of_a_panel_do_not_hide_that_it_does_not_come_round():
+    X, y = panel(8, 56)
+    y = 30 * np.repeat(np.arange(8), 56) + 20 * (X.day > "2021-07-20").to_numpy()
+    assert "day of year" not in GBDTRegressor(n_estimators=1).fit(X, y).summary().columns[1]["kind"]
+
+
+def test_a_few_rows_before_a_last_date_that_most_share_cannot_stand_for_the_table():
+    X, y = daily()
+    model = GBDTRegressor(effort="fast").fit(X.assign(day=X.day.clip(upper=X.day[60])), y)
+    assert "latest" not in model.summary().held_out
+
+
 def test_latest_rows_of_one_class_cannot_validate():
     X, y = daily()
     label = (X.x + y > 1) & (X.index < 700)

@@ -17,7 +17,6 @@ from typing import Any
 
 import numpy as np
 
-from ...backends.tables import Array
 from ...collective.reductions import merged
 from ...collective.rows import gather_rows
 from ..binning.edges import gather_sample, sample_indices, sample_rows
@@ -25,11 +24,13 @@ from ..containers.vectors import Vector
 from ..scanning import KeptRows
 from ..schema import CALENDAR, DAY, Column
 from ..sources import Feature, Index
+from .outcomes import EncodingTarget, fences
 
 _PROBES = range(-70 * 365 * DAY, 130 * 365 * DAY, 7 * DAY)  # weekly from 1900 to 2100, for a zone's changes
 _QUARTER_HOUR = 900  # zones change their offset at multiples of it
 _SHORT_HISTORY = 550 * DAY  # in a shorter span, a validation on the future cannot tell seasons from a trend
 _TIME_BINS, _MIN_ROWS = 20, 200  # time bins for the target's mean, and the rows that they need
+_NOISE = 5.0  # times the median step between time bins, which is about three standard errors
 
 
 def calendar_field(name: str, local: Any, floor: Callable[[Any], Any] = np.floor) -> Any:
@@ -56,6 +57,12 @@ def on_clock(clock: np.ndarray | None, seconds: Any) -> Any:
     return seconds if clock is None else seconds + clock[1, np.searchsorted(clock[0, 1:], seconds, "right")]
 
 
+def is_usual(times: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Neither missing nor a placeholder such as 1970-01-01, which is a far outlier in the sample."""
+    low, high = fences(sample)
+    return (low < times) & (times < high)
+
+
 def _whole_seconds(vector: Vector, rows: Index) -> np.ndarray:
     vector = vector.take(rows)
     return np.where(vector.absent(), np.nan, vector.values // vector.ticks)
@@ -70,7 +77,7 @@ def calendar_features(column: Column, vector: Vector) -> list[Feature]:
 
 def with_calendars(
     rows: KeptRows,
-    target: Array,
+    target: EncodingTarget,
     columns: Mapping[int, Column],
     read: Callable[[Column, Vector, str], Vector],
 ) -> dict[int, Column]:
@@ -101,9 +108,10 @@ def with_calendars(
             shown = set().union(*(shard[0][index] for shard in shards))
             clock = _clock(next(iter(named.values())) if len(named) == 1 else _zone_with(shown))
         local = on_clock(clock, gathered(np.concatenate([np.empty(0), *seconds[index]])))
-        calendar, known = tuple(_repeating(np.unique(local[~np.isnan(local)]))), ~np.isnan(local)
+        known = is_usual(local, local)
+        calendar = tuple(_repeating(np.unique(local[known])))
         if "day of year" in calendar and np.ptp(local[known]) < _SHORT_HISTORY:
-            y = gather_sample(backend, rows.placement, target[0, :])
+            y = gather_sample(backend, rows.placement, next(target.quantities()).values)
             calendar = calendar if _looks_seasonal(local[known], y[known]) else calendar[:-1]
         found[index] = replace(column, calendar=calendar, clock=clock if calendar else None)
     return found
@@ -120,17 +128,18 @@ def _repeating(local: np.ndarray) -> Iterator[str]:
 def _looks_seasonal(times: np.ndarray, y: np.ndarray) -> bool:
     """Whether a short history should get a day of year, which makes a forecast repeat last year's level.
 
-    If time explains a quarter of the target's variance, the last level must be within half the levels'
-    range of that a year earlier, or else of the first. Otherwise the history must span a whole year.
+    The last level must be near that of a year earlier, or else the first: within noise or half the range.
+    In under a year, time must also explain a quarter of the target's variance.
     """
     known, whole = np.flatnonzero(np.isfinite(y)), bool(np.ptp(times) >= 365 * DAY)
     if len(known) < _MIN_ROWS:
         return whole
     parts = np.array_split(known[np.argsort(times[known], kind="stable")], _TIME_BINS)
     when, means = np.array([(times[part].mean(), y[part].mean()) for part in parts]).T
-    if 2 * means.std() <= y[known].std():
-        return whole
-    return bool(2 * abs(means[-1] - means[abs(when[-1] - 365 * DAY - when).argmin()]) < np.ptp(means))
+    if not whole and 2 * means.std() <= y[known].std():
+        return False
+    change = abs(means[-1] - means[abs(when[-1] - 365 * DAY - when).argmin()])
+    return bool(change <= max(np.ptp(means) / 2, _NOISE * np.median(abs(np.diff(means)))))
 
 
 def _offset(time: dt.datetime) -> int:

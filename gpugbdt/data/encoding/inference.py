@@ -13,7 +13,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...backends.tables import Array
 from ...collective.reductions import all_items, merged
 from ..containers.table import Table
 from ..containers.vectors import Vector, describe_values, distinct_values, join_vectors
@@ -25,6 +24,7 @@ from .features import usable
 from .levels import MAX_LEVELS, learn_levels
 from .matching import chosen_columns, find_columns
 from .order import follows_order
+from .outcomes import EncodingTarget
 from .quantities import extremes, learn_integer_edges, may_merge
 from .ranks import constrained
 from .text import quantity_column
@@ -34,8 +34,7 @@ from .words import NO_WORDS
 
 def infer_columns(
     rows: KeptRows,
-    target: Array,
-    n_classes: int,
+    target: EncodingTarget,
     categorical: Any,
     text: Any,
     max_bin: int,
@@ -77,7 +76,7 @@ def infer_columns(
         if whole is not None and sketch.kind == "mixed":  # a fold's levels may lack one of the types
             sketch = distinct_values(whole.vector(index))
         if sketch.values.dtype.kind == "O" and not (index in chosen or sketch.declared):
-            ordered = partial(follows_order, rows, index, target, n_classes)
+            ordered = partial(follows_order, rows, index, target.target, target.n_classes)
             if whole is None or rows.kept is None:
                 quantity = quantity_column(sketch, rows.placement.total, what, ordered)
             else:

@@ -13,7 +13,7 @@ from ...collective.reductions import merged
 from ...collective.rows import gather_values, local_indices
 from ..binning.edges import gather_sample
 from ..binning.selection import merged_bins
-from ..encoding.calendar import calendar_field, on_clock
+from ..encoding.calendar import calendar_field, is_usual, on_clock
 from ..encoding.matching import schema_finder
 from ..schema import DAY, Schema
 from ..sources import ALL, Source, dense
@@ -68,8 +68,8 @@ def find_timeline(
             return None
     time = backend.xp.asarray(times[best, :], copy=True)
     sample, own = gather_sample(backend, placement, time), backend.to_host(time)
-    end = merged(backend, float(np.max(own, where=np.isfinite(own), initial=-np.inf)), max)
-    sample = np.sort(sample[np.isfinite(sample)])
+    end = merged(backend, float(np.max(own, where=is_usual(own, sample), initial=-np.inf)), max)
+    sample = np.sort(sample[is_usual(sample, sample)])
     if not len(sample) or sample[0] == sample[-1]:
         return None
     if (column := schema.columns[numbers[best]]).anchors is not None:  # later times share the last rank
