@@ -117,10 +117,11 @@ class _Learner:
             key = key * derived.radix + xp.astype(self._codes[number], xp.int64)
         before = _recoded(derived, earlier, schema) if earlier else None
         known = [] if before is None else [before.levels]
+        # Asking for the counts makes NumPy sort, which is several times faster here than its hashing.
         levels = merged(
-            backend, backend.to_host(xp.unique_values(key)), lambda own: np.concatenate(own + known)
+            backend, backend.to_host(xp.unique_counts(key).values), lambda own: np.concatenate(own + known)
         )
-        table = Column(kind="category", levels=(levels := np.unique(levels)))
+        table = Column(kind="category", levels=(levels := np.unique_counts(levels).values))
         entry = xp.astype(xp.searchsorted(backend.asarray(levels), key), xp.int32) * FOLDS + self._folds
         if derived.operation == "&":
             summaries = before.summaries if before else self.summaries

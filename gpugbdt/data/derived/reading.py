@@ -54,6 +54,9 @@ class DerivedSource:
     indices: OperandIndices
     first: int = 0
     whole: Derivation | None = None
+    _last: tuple[list[int], np.ndarray, Derivation] | None = (
+        None  # each block of rows asks for the same features
+    )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -62,8 +65,10 @@ class DerivedSource:
     def read(self, backend: Backend, rows: Index, features: Index) -> Array:
         if self.whole and isinstance(features, slice) and features == ALL:
             return backend.derive(self.whole, dense(self.operands).read(backend, rows, ALL))
-        wanted = np.arange(self.first, self.first + self.shape[1])[features]
-        needed, derivation = program(self.schema, self.indices, wanted.tolist())
+        wanted = np.arange(self.first, self.first + self.shape[1])[features].tolist()
+        if (last := self._last) is None or last[0] != wanted:
+            last = self._last = wanted, *program(self.schema, self.indices, wanted)
+        _, needed, derivation = last
         return backend.derive(derivation, dense(self.operands).read(backend, rows, needed))
 
 
