@@ -61,6 +61,15 @@ MODELS |= {
 }
 
 
+WORDS = np.array(["tea", "was", "fresh", "stale", "box", "came", "late", "today", "très", "bon", "好"])
+DIARY = pd.DataFrame(
+    {
+        "note": [" ".join(WORDS[[i % 11, i % 7, i % 5, i % 3]]) for i in range(600)],
+        "at": pd.date_range("2021-01-01", periods=600, freq="23h", tz="Europe/Oslo"),
+        "due": pd.date_range("2021-01-01", periods=600)[np.arange(600) * 7 % 600].strftime("%d/%m/%Y"),
+    }
+)
+DIARY_Y = 3.0 * DIARY.note.str.contains("stale") + DIARY["at"].dt.hour / 8 + np.arange(600) * 7 % 600 / 200
 NEWEST = max(int(path.name[1:].partition("-")[0]) for path in SAVED.glob("*.gbdt"))
 
 
@@ -75,6 +84,15 @@ def test_a_released_file_predicts_as_it_did(name, version):
     assert list(model.feature_names_in_) == list(TABLE)
     expected = np.load(SAVED / f"v{version}-{name}.npy")
     np.testing.assert_array_equal(getattr(model, method)(TABLE), expected, strict=True)
+
+
+@pytest.mark.parametrize("version", range(4, NEWEST + 1))
+def test_a_released_file_with_words_and_a_calendar_predicts_as_it_did(version):
+    model = gpugbdt.load(SAVED / f"v{version}-diary.gbdt", device="cpu")
+    np.testing.assert_array_equal(model.predict_interval(DIARY), np.load(SAVED / f"v{version}-diary.npy"))
+    note, at, due = model.schema_.columns
+    assert note.added and "time of day" in at.calendar and due.text_form == "day first"
+    assert "latest rows" in model.summary().held_out
 
 
 def test_a_file_of_version_1_still_takes_unseen_levels_for_missing_and_matches_exactly():
@@ -106,3 +124,7 @@ if __name__ == "__main__":
         if not path.exists():
             model.fit(TABLE, y, **more).save(path)
             np.save(path.with_suffix(".npy"), getattr(model, method)(TABLE))
+    if not (path := SAVED / f"v{FORMAT_VERSION}-diary.gbdt").exists():
+        model = gpugbdt.GBDTIntervalRegressor(effort="fast", learning_rate=0.5, max_depth=3)
+        model.fit(DIARY[:500], DIARY_Y[:500]).save(path)
+        np.save(path.with_suffix(".npy"), model.predict_interval(DIARY))
