@@ -95,3 +95,4 @@ def test_extras_are_imported_on_use():
     code = "import sys, gpugbdt; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT.parent, text=True).split()
     assert not {"cupy", "dask", "matplotlib", "numba", "onnx", "polars", "treelite"} & set(loaded)
+    assert "sklearn.isotonic" not in loaded

@@ -6,7 +6,6 @@ A background is float64 (BACKGROUND_ROWS, features), with the features of `readi
 from __future__ import annotations
 
 import numpy as np
-from sklearn.isotonic import isotonic_regression
 
 from ..backends.protocol import Backend
 from ..data import Prepared, feature_table, reading_of
@@ -93,6 +92,8 @@ def _quantiles_from_splits(forest: Forest, schema: Schema, feature: int) -> np.n
 
     They are all missing if no split reads it.
     """
+    from sklearn.isotonic import isotonic_regression  # slow to import
+
     trees = plan_of(forest, schema).trees
     first = (forest.feature == feature) & (trees.earlier == 0) & (forest.cover > 0)
     nodes = np.flatnonzero(first & (abs(forest.threshold) < np.finfo(np.float64).max))
