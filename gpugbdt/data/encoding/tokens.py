@@ -35,7 +35,10 @@ WORD = f"[{_LETTERS}]{{1,{LONGEST_WORD}}}|[0-9]{{1,{LONGEST_WORD}}}|[{_VISIBLE}]
 PAIR_MARK, PREFIX_MARK = " ", "*"  # as in "not good" and "deli*"
 
 _WORDS_AND_END = re.compile(rf"{WORD}|\Z")  # an empty word ends each text, and pairs with its first and last
-_PHRASE = re.compile(rf"[{_LETTERS}]{{2}}[^{_LETTERS}0-9]+[{_LETTERS}]{{2}}|[{_UNSPACED}]{{4}}|^\[")
+_PHRASE = re.compile(
+    rf"[{_LETTERS}]{{2}}[^{_LETTERS}0-9]+[{_LETTERS}]{{2}}|[{_UNSPACED}]{{4}}|^\["
+    rf"|(?:[{_LETTERS}]\S{{0,{LONGEST_WORD}}}\s+){{2}}[{_LETTERS}]"  # three codes, such as E11 I10 J45
+)
 _SAMPLED_STRINGS = 1000
 
 

@@ -199,6 +199,13 @@ def test_lists_of_tags(container):
     assert fitted.predict(container({"tags": asked})).tolist() == [True, False, False]
 
 
+def test_several_codes_in_a_cell_are_read_as_words():
+    codes = np.random.default_rng(0).integers(10, 40, (600, 4))
+    cells = [" ".join(f"E{code}" for code in row) for row in codes]
+    fitted = classifier().fit({"codes": cells}, (codes == 11).any(axis=1))
+    assert fitted.predict({"codes": ["E30 E11 E20 E25", "E30 E12 E20 E25"]}).tolist() == [True, False]
+
+
 def test_a_row_with_a_list_of_tags_is_one_row():
     frame = pd.DataFrame({"tags": [[f"t{k % 20}", f"u{k % 7}"] for k in range(200)], "x": np.arange(200.0)})
     fitted = regressor().fit(frame, frame.x % 20)
