@@ -30,7 +30,8 @@ _TIME = re.compile(rf"(^|[\s:]|(?<=\d)t){_CLOCK}( ?(?P<zone>{_ZONE})\b)?")
 _FIXED_ORDER = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d[-/]\d\d|(\d\d?/|\d\d-)(19|20)\d\d")
 _ANY_ORDER = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d\d|\d{4})")
 _QUARTER = re.compile(r"(?=.*q([1-4]))(?:q.[- ])?((?:19|20)\d\d)(?:[- ]?q.)?")
-_SEPARATORS = str.maketrans("年月년월_", "-----", "日일")
+_EAST_ASIAN = str.maketrans("年月년월", "----", "日일")
+_UNDERSCORED = re.compile(r"^(\d{4})_(\d\d)_(\d\d)$")  # other numbers joined by underscores are ids
 
 
 class _FixedCentury(parser.parserinfo):
@@ -107,7 +108,8 @@ def _datetime(text: str, form: str) -> dt.datetime | None:
 @functools.lru_cache(1 << 16)
 def _day(text: str, form: str) -> dt.datetime | None:
     """dateutil fills in missing fields and swaps impossible ones, so its input and result are checked."""
-    text = re.sub(r"(?<=\d[-.]) (?=\d)", "", text.translate(_SEPARATORS)).strip(" ,.-")
+    text = _UNDERSCORED.sub(r"\1-\2-\3", text.translate(_EAST_ASIAN))
+    text = re.sub(r"(?<=\d[-.]) (?=\d)", "", text).strip(" ,.-")
     if quarter := _QUARTER.fullmatch(text):
         return dt.datetime(int(quarter[2]), 3 * int(quarter[1]) - 2, 1)
     numbers = re.findall(r"\d+", text)

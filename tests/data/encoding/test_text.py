@@ -124,6 +124,8 @@ def test_what_cannot_be_read_for_certain_is_named(values, cell):
         ["NA", "EU", "AS"] * 100,
         ["2009-10", "2010-11", "2011-12"] * 100,
         [f"{k % 5}.{k % 7}.{k % 3}" for k in range(300)],
+        [f"{1 + k % 3}_{1 + k % 4}_1{k % 2}" for k in range(300)],
+        [f"{1 + k % 11}_{1 + k % 12}_{10 + k % 7}" for k in range(300)],
         [f"{10 + k % 9}-box-{10 + k % 7}" for k in range(300)],
         [f"2021_{k}" for k in range(300)],
         ["1.1", "1.10", "1.2"] * 100,
