@@ -13,7 +13,7 @@ from .training_set import TrainingSet, loss_scales
 # The best of many rounds gains about one standard error even on pure noise.
 _CHANCE = 1.25
 _LARGE_GAIN = 0.2  # of the loss. That is real even if a few rows account for it
-_BIAS = 0.75  # the mean error over the mean absolute error
+_BIAS = 0.75  # predictions are biased if their mean error exceeds this share of their mean absolute error
 
 
 def confidence(backend: Backend, gains: Array) -> float:

@@ -101,7 +101,7 @@ def first_folds(backend: Backend, fold_of_row: Array, n_splits: int, count: int)
 def time_to_hold_out(backend: Backend, data: Prepared) -> Timeline | None:
     """None if groups or queries must stay whole, or if the past or the latest rows have only one class.
 
-    None too if so many rows share the last time that those before it cannot stand for the table.
+    Also None if so many rows share the last time that under a third would be left to train on.
     """
     rows, timeline = data.sets[0], data.timeline
     if timeline is None or rows.query is not None or (rows.grouping and rows.grouping.kind == "groups"):

@@ -21,7 +21,8 @@ _OUTLIER_SHARE = 0.25  # of the variance. Outliers that hold less do not hide th
 def without_outliers(ts: TrainingSet) -> tuple[TrainingSet, float] | None:
     """The set with its far outliers clipped, and as much of the mean that this removes as is not chance.
 
-    None unless one target has the squared error or is an amount, and outliers hold much of its variance.
+    None unless outliers hold much of the variance of a single target. Its loss must be the squared error
+    or, with no offset, the Poisson, gamma or Tweedie loss.
     """
     backend, rows = ts.backend, ts.train
     if not (rows.loss.quadratic or (predicts_amounts(ts) and rows.offset is None)) or rows.n_outputs > 1:

@@ -54,9 +54,8 @@ class DerivedSource:
     indices: OperandIndices
     first: int = 0
     whole: Derivation | None = None
-    _last: tuple[list[int], np.ndarray, Derivation] | None = (
-        None  # each block of rows asks for the same features
-    )
+    # The last read's features and program, since each block of rows asks for the same ones.
+    _last: tuple[list[int], np.ndarray, Derivation] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:

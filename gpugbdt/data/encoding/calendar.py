@@ -128,8 +128,9 @@ def _repeating(local: np.ndarray) -> Iterator[str]:
 def _looks_seasonal(times: np.ndarray, y: np.ndarray) -> bool:
     """Whether a short history should get a day of year, which makes a forecast repeat last year's level.
 
-    The last level must be near that of a year earlier, or else the first: within noise or half the range.
-    In under a year, time must also explain a quarter of the target's variance.
+    The target's latest mean must match that of a year earlier, or of the start if there is no such time,
+    to within noise or half the means' range. With under a year, time must also explain a quarter of the
+    target's variance.
     """
     known, whole = np.flatnonzero(np.isfinite(y)), bool(np.ptp(times) >= 365 * DAY)
     if len(known) < _MIN_ROWS:

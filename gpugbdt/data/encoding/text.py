@@ -44,9 +44,8 @@ _LIKE_DATE = re.compile(  # without a year, in another language, or with a time 
     r"|\d\d?\.?[- ](de )?[^\W\d]{3,10}\.?[- ](de )?(19|20)\d\d"
     r"|(\d\d?[-/.]\d\d?[-/.]\d{4}|\d{4}[-/.]\d\d[-/.]\d\d)[ t_-]\d\d?[.h_-]\d\d[\d._-]*"
 )
-_LIKE_TIME = re.compile(
-    r"pt\d+[hms]|\d\d?h[0-5]\d|\d\d:\d\d(:\d\d)?(z|[-+]\d\d:?\d\d)"
-)  # PT78M, 23h59, 23:59Z
+# Such as PT78M, 23h59 or 23:59+01:00.
+_LIKE_TIME = re.compile(r"pt\d+[hms]|\d\d?h[0-5]\d|\d\d:\d\d(:\d\d)?(z|[-+]\d\d:?\d\d)")
 _ZONE_NAME = re.compile(r"(?<=[\dM]) ([A-Z]{1,3}T\b|[A-Z]\w+/\w+|\([\w ]+\))")
 _DOTTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _LIKE_VERSION = re.compile(r"\d\d?[-.]\d\d?[-.]\d\d")
